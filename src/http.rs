@@ -1,0 +1,132 @@
+//! The only door to outgoing HTTP.
+
+use std::fmt;
+use std::io::{self, Read};
+use std::time::Duration;
+
+use ureq::config::ConfigBuilder;
+use ureq::typestate::AgentScope;
+use ureq::{Agent, Body};
+
+const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
+
+/// A pool of connections. Clones share it.
+#[derive(Clone)]
+pub struct Http(Agent);
+
+pub struct Request<'a> {
+    pub method: &'a str,
+    pub url: &'a str,
+    pub headers: &'a [(&'a str, &'a str)],
+    pub body: Option<&'a [u8]>,
+    /// The longest silence to sit through. It is no total, so it suits streams too.
+    pub patience: Option<Duration>,
+}
+
+pub struct Response(ureq::http::Response<Body>);
+
+/// Says nothing of the URL, which may hold a secret.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum HttpError {
+    /// The request never left.
+    Unreachable(String),
+    /// The request may have been acted on.
+    Broken(String),
+}
+
+impl Http {
+    /// Ignores the proxy variables, which would otherwise capture loopback requests too.
+    pub fn direct() -> Http {
+        Http(base_config().proxy(None).build().new_agent())
+    }
+
+    pub fn send(&self, request: &Request) -> Result<Response, HttpError> {
+        let mut head = ureq::http::Request::builder().method(request.method).uri(request.url);
+        for (name, value) in request.headers {
+            head = head.header(*name, *value);
+        }
+        let built = head.body(request.body.unwrap_or_default()).map_err(ureq::Error::from)?;
+        let configured = self.0.configure_request(built).timeout_per_read(request.patience);
+        Ok(Response(self.0.run(configured.timeout_per_write(request.patience).build())?))
+    }
+
+    /// Wakes every blocked read of this pool and ends it for good.
+    pub fn close(&self) {
+        self.0.clone().shutdown();
+    }
+}
+
+fn base_config() -> ConfigBuilder<AgentScope> {
+    Agent::config_builder()
+        .http_status_as_error(false)
+        .max_redirects(0)
+        .timeout_connect(Some(CONNECT_PATIENCE))
+        .input_buffer_size(32 * 1024)
+        .output_buffer_size(32 * 1024)
+        .user_agent(concat!("agentp/", env!("CARGO_PKG_VERSION")))
+}
+
+impl Response {
+    pub fn status(&self) -> u16 {
+        self.0.status().as_u16()
+    }
+
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.0.headers().get(name)?.to_str().ok()
+    }
+
+    pub fn into_reader(self) -> impl Read + Send + 'static {
+        self.0.into_body().into_reader()
+    }
+
+    pub fn into_bytes(self) -> Result<Vec<u8>, HttpError> {
+        let mut bytes = Vec::new();
+        self.into_reader().read_to_end(&mut bytes).map_err(ureq::Error::from)?;
+        Ok(bytes)
+    }
+}
+
+impl From<ureq::Error> for HttpError {
+    fn from(error: ureq::Error) -> HttpError {
+        use io::ErrorKind::{ConnectionRefused, HostUnreachable, NetworkUnreachable};
+        use ureq::{Error, Timeout};
+        match error {
+            Error::BadUri(_) | Error::Http(_) => HttpError::Unreachable("the address is not valid".into()),
+            Error::Io(cause) if matches!(cause.kind(), ConnectionRefused | HostUnreachable | NetworkUnreachable) => {
+                HttpError::Unreachable(cause.kind().to_string())
+            }
+            Error::HostNotFound | Error::ConnectionFailed | Error::Timeout(Timeout::Connect | Timeout::Resolve) => {
+                HttpError::Unreachable(error.to_string())
+            }
+            Error::Timeout(_) => HttpError::Broken("no answer in time".into()),
+            Error::Io(cause) => HttpError::Broken(cause.to_string()),
+            other => HttpError::Broken(other.to_string()),
+        }
+    }
+}
+
+impl fmt::Display for HttpError {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let (HttpError::Unreachable(why) | HttpError::Broken(why)) = self;
+        f.write_str(why)
+    }
+}
+
+/// Percent-encodes text for a path segment, a query value or a header.
+pub fn encode(text: &str) -> String {
+    let mut encoded = String::with_capacity(text.len());
+    for byte in text.bytes() {
+        if byte.is_ascii_alphanumeric() || b"-_.~".contains(&byte) {
+            encoded.push(char::from(byte));
+        } else {
+            encoded.push_str(&format!("%{byte:02X}"));
+        }
+    }
+    encoded
+}
+
+/// The value of an `Authorization` header.
+pub fn basic_auth(user: &str, password: &str) -> String {
+    use base64::Engine;
+    format!("Basic {}", base64::engine::general_purpose::STANDARD.encode(format!("{user}:{password}")))
+}
