@@ -1,1 +1,19 @@
-pub mod http;
+//! OpenCode as a headless engine. `src/README.md` is the map; the supported interface is the command line.
+
+pub mod cli;
+mod config;
+mod error;
+mod git;
+mod http;
+mod opencode;
+mod process;
+mod project;
+mod store;
+mod text;
+mod tmux;
+
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}

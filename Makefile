@@ -1,0 +1,64 @@
+# A thin layer over cargo. tests/README.md says what the checks need.
+PREFIX ?= $(HOME)/.local
+DESTDIR ?=
+CARGO ?= cargo
+
+HOST := $(shell rustc -vV | sed -n 's/^host: //p')
+MUSL := $(subst -gnu,-musl,$(HOST))
+# musl where its standard library is installed, else the host's own C library.
+TARGET ?= $(if $(wildcard $(shell rustc --print sysroot)/lib/rustlib/$(MUSL)),$(MUSL),$(HOST))
+STATIC := $(if $(findstring linux,$(TARGET)),-C target-feature=+crt-static)
+OUT := $(or $(CARGO_TARGET_DIR),$(CURDIR)/target)
+BINARY := $(OUT)/$(TARGET)/release/agentp
+RELEASE := RUSTFLAGS='$(strip $(RUSTFLAGS) $(STATIC))' $(CARGO) build --locked --release --target $(TARGET)
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+DIST := agentp-$(VERSION)-$(TARGET)
+TOOLS := sh tests/tools.sh
+
+.PHONY: build run demo test lint bench install uninstall dist
+
+build:
+	$(RELEASE)
+
+# Standard input is the prompt, so nothing before the last line may read it.
+run:
+	@$(RELEASE) --quiet </dev/null
+	@command -v opencode >/dev/null || $(TOOLS) opencode 2 </dev/null >&2
+	@PATH="$$PATH:$(CURDIR)/target/tools/opencode-2/bin" '$(BINARY)' $(ARGS)
+
+demo: build
+	@$(TOOLS) need tmux git rg
+	@$(TOOLS) opencode 2
+	@AGENTP_BINARY='$(BINARY)' $(CARGO) run --locked --quiet --example demo
+
+test:
+	@$(TOOLS) need tmux git rg vim nvim mandoc zsh fish
+	@$(TOOLS) opencode 1 2
+	$(CARGO) test --locked
+
+lint:
+	@$(TOOLS) need mandoc shellcheck
+	$(CARGO) fmt --check
+	$(CARGO) clippy --locked --all-targets -- -D warnings
+	shellcheck .ci/run tests/tools.sh
+	mandoc -Tlint -Wwarning man/*
+
+bench: build
+	@$(TOOLS) need tmux git rg node
+	@$(TOOLS) opencode 1 2
+	@$(TOOLS) node-trio
+	AGENTP_BINARY='$(BINARY)' $(CARGO) run --locked --quiet --example bench -- $(ARGS)
+
+install: build
+	'$(BINARY)' install --prefix '$(DESTDIR)$(PREFIX)'
+
+uninstall: build
+	'$(BINARY)' uninstall --prefix '$(DESTDIR)$(PREFIX)'
+
+dist: build
+	rm -rf '$(OUT)/dist/$(DIST)'
+	'$(BINARY)' install --prefix '$(OUT)/dist/$(DIST)' >/dev/null
+	cp README.md '$(OUT)/dist/$(DIST)/'
+	cd '$(OUT)/dist' && tar czf $(DIST).tar.gz $(DIST) && rm -r $(DIST) && \
+		$$(command -v sha256sum || echo shasum -a 256) $(DIST).tar.gz >$(DIST).tar.gz.sha256
+	@echo '$(OUT)/dist/$(DIST).tar.gz'

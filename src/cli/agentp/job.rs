@@ -1,0 +1,55 @@
+//! The part of a call that talks to OpenCode. It runs on a thread of its own, so that it can be interrupted.
+
+use super::options::{Options, SessionChoice};
+use crate::error::{Error, Kind, Result};
+use crate::opencode::turn::{Answer, Order, Progress, Turn};
+use crate::opencode::{NewSession, Prompt, Server, Session, Watcher, catalog, sessions};
+use crate::project::Connection;
+use crate::text;
+
+pub enum News {
+    Note(String),
+    Chosen(Server, Box<Session>),
+    Progress(Progress),
+}
+
+pub fn run(options: &Options, prompt: Prompt, turn: Turn, is_person: bool, tell: &dyn Fn(News)) -> Result<Answer> {
+    let note = |line| tell(News::Note(line));
+    let connection = Connection::open(&options.target, &note, is_person)?;
+    let watch = |server: &Server| {
+        let handle = turn.handle();
+        Watcher::start(server, move |event| handle.hint(event))
+    };
+    let (mut server, mut _watcher) = (connection.server.clone(), watch(&connection.server));
+    let settings = catalog::check(&server, &options.settings)?;
+    if let Some((typed, found)) =
+        options.settings.model.as_ref().zip(settings.model.as_ref()).filter(|(typed, found)| typed != found)
+    {
+        note(format!("Note: {typed} is {found}"));
+    }
+    let session = match &options.session {
+        SessionChoice::Default => sessions::default_or_new(&server),
+        SessionChoice::Named(name) => sessions::named(&server, name),
+        SessionChoice::NamedOrNew(title) => sessions::titled_or_new(&server, title),
+        SessionChoice::Fresh => {
+            server.create_session(&NewSession { title: Some(&text::one_line(&prompt.text, 50)), is_side_job: true })
+        }
+    }?;
+    if let Some(other) = connection.busy_elsewhere(&session.id)? {
+        (_watcher, server) = (watch(&other), other);
+    }
+    if let Err(error) = connection.show(&session) {
+        note(format!("The TUI could not be moved to this session: {error}"));
+    }
+    let id = session.id.clone();
+    tell(News::Chosen(server.clone(), session.into()));
+    let order = Order { session: id.clone(), prompt, settings };
+    turn.run(&server, order, &mut |progress| tell(News::Progress(progress))).map_err(|error| {
+        match (error.kind == Kind::Unreachable).then(|| connection.close_cut_turn(&id)) {
+            Some(Err(why)) => {
+                Error::failed(format!("{error}. OpenCode may resume the turn when it next starts: {why}"))
+            }
+            _ => error,
+        }
+    })
+}

@@ -1,0 +1,99 @@
+//! `agentp install` and `agentp uninstall`: one copied file sets up a machine.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+
+use super::flags::{Command, Flag, Parsed};
+use super::{TOOLS, completions, print};
+use crate::error::{Context, Result};
+use crate::{config, process, store};
+
+const PREFIX: Flag = Flag::new("prefix", "DIR", "Where bin/ and share/ are (default: ~/.local)");
+pub const INSTALL: Command =
+    Command::new("install", "", "Install this binary, its other names, manual and completions", &[PREFIX]);
+pub const UNINSTALL: Command = Command::new("uninstall", "", "Remove what install wrote", &[PREFIX]);
+
+const MANUAL: [(&str, &str); 3] = [
+    ("man1/agentp.1", include_str!("../../man/agentp.1")),
+    ("man1/ocmux.1", include_str!("../../man/ocmux.1")),
+    ("man7/agentp.7", include_str!("../../man/agentp.7")),
+];
+
+pub fn install(parsed: &Parsed) -> Result<()> {
+    let prefix = prefix(parsed)?;
+    let (own, bin) = (process::own_program()?, prefix.join("bin"));
+    let binary = fs::read(&own).context(|| format!("cannot read {}", own.display()))?;
+    write(&bin.join("agentp"), &binary, 0o755)?;
+    for link in links(&prefix) {
+        store::remove(&link)?;
+        symlink("agentp", &link).context(|| cannot_write(&link))?;
+    }
+    shared_files(&prefix).try_for_each(|(path, content)| write(&path, content.as_bytes(), 0o644))?;
+    let is_on_path = std::env::var_os("PATH").is_some_and(|path| std::env::split_paths(&path).any(|it| it == bin));
+    let names = TOOLS.map(|tool| tool.command.name).join(", ");
+    print::out(&format!("Installed {names} in {}{}\n", bin.display(), if is_on_path { "" } else { "; add it to PATH" }))
+}
+
+pub fn uninstall(parsed: &Parsed) -> Result<()> {
+    let prefix = prefix(parsed)?;
+    let our_links = links(&prefix).filter(|link| fs::read_link(link).is_ok_and(|target| target == Path::new("agentp")));
+    let files = shared_files(&prefix).map(|(path, _)| path).chain([prefix.join("bin/agentp")]);
+    our_links.chain(files).try_for_each(|path| store::remove(&path))?;
+    print::out(&format!("Removed agentp from {}; settings and state are kept\n", prefix.display()))
+}
+
+fn prefix(parsed: &Parsed) -> Result<PathBuf> {
+    parsed.operands(0)?;
+    // A shell leaves the tilde of `--prefix=~/x` alone.
+    let expand = |typed: &str| typed.strip_prefix("~/").map_or_else(|| typed.into(), |rest| config::home().join(rest));
+    std::path::absolute(expand(parsed.value(&PREFIX).unwrap_or("~/.local"))).context(|| "cannot find the prefix".into())
+}
+
+fn links(prefix: &Path) -> impl Iterator<Item = PathBuf> {
+    TOOLS[1..].iter().map(|tool| prefix.join("bin").join(tool.command.name))
+}
+
+fn shared_files(prefix: &Path) -> impl Iterator<Item = (PathBuf, String)> {
+    let manual = MANUAL.iter().map(|&(place, page)| (format!("man/{place}"), page.into()));
+    let completions = TOOLS.iter().flat_map(|tool| completions::scripts(tool.command));
+    manual.chain(completions).map(|(place, content)| (prefix.join("share").join(place), content))
+}
+
+fn write(path: &Path, content: &[u8], mode: u32) -> Result<()> {
+    path.parent()
+        .map_or(Ok(()), fs::create_dir_all)
+        .and_then(|()| store::replace(path, content, mode))
+        .context(|| cannot_write(path))
+}
+
+fn cannot_write(path: &Path) -> String {
+    format!("cannot write {} (choose another --prefix, or use sudo)", path.display())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn assert_documented(command: &Command, page: &str) {
+        for flag in command.all_flags() {
+            let is_at = |macro_call: String| {
+                page.contains(&format!("{macro_call} ")) || page.contains(&format!("{macro_call}\n"))
+            };
+            assert!(is_at(format!("Fl -{}", flag.long)), "{} --{}", command.name, flag.long);
+            assert!(flag.short.is_none_or(|letter| is_at(format!("Fl {letter}"))), "{} --{}", command.name, flag.long);
+        }
+        for subcommand in command.subcommands {
+            assert!(page.contains(&format!("Cm {}", subcommand.name)), "{}", subcommand.name);
+            assert_documented(subcommand, page);
+        }
+    }
+
+    #[test]
+    fn the_manual_has_every_flag_and_subcommand() {
+        for tool in TOOLS {
+            let (_, page) = MANUAL.iter().find(|(place, _)| *place == format!("man1/{}.1", tool.command.name)).unwrap();
+            assert_documented(tool.command, page);
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! The command lines: one table for each tool, from which parsing, help and completions come.
+
+mod agentp;
+mod completions;
+mod flags;
+mod install;
+mod ocmux;
+mod print;
+mod sessions;
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::ExitCode;
+
+use self::flags::Command;
+use crate::error::{Error, Kind, Result, fail};
+use crate::opencode::SessionId;
+use crate::project::{host, window};
+use crate::{config, process};
+
+struct Tool {
+    command: &'static Command,
+    run: fn(Vec<OsString>) -> Result<()>,
+}
+
+/// The first is the binary's own name; the others are links to it.
+const TOOLS: [Tool; 2] =
+    [Tool { command: &agentp::COMMAND, run: agentp::run }, Tool { command: &ocmux::COMMAND, run: ocmux::run }];
+
+pub fn main() -> ExitCode {
+    process::prepare();
+    let Err(error) = dispatch(std::env::args_os().collect()) else { return ExitCode::SUCCESS };
+    print::note(&format!("Error: {error}"));
+    ExitCode::from(match error.kind {
+        Kind::Refused => 3,
+        Kind::TimedOut => 124,
+        Kind::Cancelled | Kind::Interrupted => {
+            if error.kind == Kind::Interrupted {
+                // Dying of the signal is what stops a shell's loop. If that fails, the status says the same.
+                let _ = signal_hook::low_level::emulate_default_handler(libc::SIGINT);
+            }
+            130
+        }
+        _ => 1,
+    })
+}
+
+fn dispatch(mut arguments: Vec<OsString>) -> Result<()> {
+    let tool = |name: &std::ffi::OsStr| TOOLS[1..].iter().find(|tool| name == tool.command.name);
+    let called = arguments.first().and_then(|it| Path::new(it).file_name()).and_then(tool);
+    arguments.drain(..arguments.len().min(1));
+    if arguments.first().is_some_and(|it| it == host::SUBCOMMAND || it == window::TUI_SUBCOMMAND) {
+        return internal(&arguments);
+    }
+    match (called, arguments.first().and_then(|it| tool(it))) {
+        (Some(tool), _) => (tool.run)(arguments),
+        (None, Some(tool)) => (tool.run)(arguments.split_off(1)),
+        (None, None) => (TOOLS[0].run)(arguments),
+    }
+}
+
+/// What our own tmux panes and background processes run.
+fn internal(arguments: &[OsString]) -> Result<()> {
+    config::load()?;
+    let words = arguments.iter().map(|it| it.to_str().ok_or_else(|| Error::failed("an argument is not UTF-8")));
+    match words.collect::<Result<Vec<_>>>()?[..] {
+        [host::SUBCOMMAND, name] => host::run(&host::Host(name.into())),
+        [window::TUI_SUBCOMMAND, root, directory, ref session @ ..] => {
+            window::run_tui(root, directory, session.first().map(|&it| SessionId(it.into())))
+        }
+        _ => fail!("this subcommand is internal; see `agentp --help`"),
+    }
+}

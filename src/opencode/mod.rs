@@ -1,0 +1,18 @@
+//! OpenCode in our own terms. Nothing outside this module knows that it has two generations.
+
+pub mod catalog;
+pub mod history;
+pub mod program;
+mod server;
+pub mod sessions;
+pub mod turn;
+mod types;
+mod v1;
+mod v2;
+mod watcher;
+mod wire;
+
+pub use server::{Endpoint, Generation, Server};
+pub use types::*;
+pub use v2::service;
+pub use watcher::Watcher;

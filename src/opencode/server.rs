@@ -1,0 +1,167 @@
+//! The one interface to a server, and the choice of the adapter behind it.
+
+use std::collections::HashSet;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::types::*;
+use super::wire::Wire;
+use super::{v1, v2};
+use crate::error::{Result, fail};
+
+/// Where a server listens and how to get in.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Endpoint {
+    pub url: String,
+    pub username: Option<String>,
+    pub password: Option<String>,
+}
+
+impl Endpoint {
+    /// The port, for a server on this machine's loopback.
+    pub fn local_port(&self) -> Option<u16> {
+        self.url.strip_prefix("http://127.0.0.1:")?.parse().ok()
+    }
+}
+
+/// Opaque outside this module: it is only stored and handed back.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Generation(u8);
+
+impl Generation {
+    pub(super) const ONE: Generation = Generation(1);
+    pub(super) const TWO: Generation = Generation(2);
+
+    pub(super) fn of_version(version: &str) -> Result<Generation> {
+        let mut numbers = version.split('.').map(str::parse::<u32>);
+        match (numbers.next(), numbers.next()) {
+            // Development builds call themselves 0.0.0.
+            (Some(Ok(1)), Some(Ok(15..))) | (Some(Ok(0)), Some(Ok(0))) => Ok(Generation::ONE),
+            (Some(Ok(2)), _) => Ok(Generation::TWO),
+            _ => fail!("OpenCode {version} is not supported; install 1.15 or later, or 2.x"),
+        }
+    }
+}
+
+/// Turns one line of a server's stream into an event. It remembers what later lines refer to.
+pub(super) type Decoder = Box<dyn FnMut(&[u8]) -> Option<Event> + Send>;
+
+/// What both generations can do, in one directory.
+pub trait Api: Send + Sync {
+    /// Asks the server for its version, and does not wait long.
+    fn version(&self) -> Result<String>;
+    /// The directory that the server was started in.
+    fn own_directory(&self) -> Result<String>;
+    fn models(&self) -> Result<Vec<Model>>;
+    /// The agents that a prompt may name, the default one first.
+    fn agents(&self) -> Result<Vec<Agent>>;
+
+    /// The top-level sessions, newest first. `search` may narrow them by title.
+    fn sessions(&self, limit: usize, search: Option<&str>) -> Result<Vec<Session>>;
+    fn session(&self, id: &SessionId) -> Result<Session>;
+    fn create_session(&self, new: &NewSession) -> Result<Session>;
+    fn busy(&self) -> Result<HashSet<SessionId>>;
+    fn history(&self, session: &SessionId, limit: usize, older: Option<&str>) -> Result<Page>;
+
+    /// The settings of an idle session, with OpenCode's defaults filled in.
+    fn settings(&self, session: &Session) -> Result<Settings>;
+    /// Changes the settings without a turn. `false` if that has to wait until the session is idle.
+    fn configure(&self, session: &Session, settings: &Settings) -> Result<bool>;
+
+    fn submit(&self, session: &Session, mark: &PromptId, prompt: &Prompt, settings: &Settings) -> Result<()>;
+    /// Takes back a prompt that has not entered the history. `false` if it is not waiting.
+    fn withdraw(&self, session: &SessionId, mark: &PromptId) -> Result<bool>;
+    /// Starts the prompts that an abort left waiting, except the aborted one.
+    fn wake(&self, session: &SessionId, aborted: Option<&PromptId>) -> Result<()>;
+    /// Stops whoever's turn is running.
+    fn abort(&self, session: &SessionId) -> Result<()>;
+    /// Makes sure that a turn which was broken off leaves no request behind and is never resumed.
+    fn close(&self, session: &SessionId) -> Result<()>;
+
+    /// Oldest first. They may include leftovers of aborted turns.
+    fn requests(&self) -> Result<Vec<Request>>;
+    fn reply(&self, request: &Request, reply: &Reply) -> Result<()>;
+
+    /// Moves every TUI on this server to a session. `false` where the server cannot.
+    fn show(&self, session: &SessionId) -> Result<bool>;
+    /// Ends the turns and helper processes of this directory.
+    fn release(&self) -> Result<()>;
+    /// Ends those of every directory, before the server is stopped.
+    fn release_all(&self) -> Result<()>;
+}
+
+/// A server, seen from one directory. Clones share their connections.
+#[derive(Clone)]
+pub struct Server {
+    pub(super) wire: Wire,
+    pub generation: Generation,
+    api: Arc<dyn Api>,
+}
+
+impl Server {
+    /// For a server whose generation was asked before. It sends nothing.
+    pub fn known(endpoint: Endpoint, generation: Generation, directory: &str) -> Server {
+        Server::over(Wire::new(endpoint, directory), generation)
+    }
+
+    /// Asks the server what it is. Without a directory, the server's own is used.
+    pub fn ask(endpoint: Endpoint, directory: Option<&str>) -> Result<Server> {
+        let wire = Wire::new(endpoint, directory.unwrap_or_default());
+        let is_second = v1::answers_with_a_page(&wire)?;
+        let server = Server::over(wire, if is_second { Generation::TWO } else { Generation::ONE });
+        let version = server.version()?;
+        if !is_second {
+            Generation::of_version(&version)?;
+        }
+        Ok(if directory.is_some() { server } else { server.at(&server.own_directory()?) })
+    }
+
+    /// Whether this looks like OpenCode, judged without sending a password.
+    pub fn is_opencode(url: &str) -> bool {
+        let wire = Wire::new(Endpoint { url: url.into(), username: None, password: None }, "");
+        v1::is_recognised(&wire) || v2::is_recognised(&wire)
+    }
+
+    fn over(wire: Wire, generation: Generation) -> Server {
+        let api: Arc<dyn Api> = match generation {
+            Generation::ONE => Arc::new(v1::Adapter(wire.clone())),
+            _ => Arc::new(v2::Adapter(wire.clone())),
+        };
+        Server { wire, generation, api }
+    }
+
+    pub fn at(&self, directory: &str) -> Server {
+        Server::over(self.wire.at(directory), self.generation)
+    }
+
+    pub fn endpoint(&self) -> &Endpoint {
+        &self.wire.endpoint
+    }
+
+    pub fn directory(&self) -> &str {
+        &self.wire.directory
+    }
+
+    /// Whether a turn that this server's death cut off would be run again by the next background service.
+    pub fn leaves_turns_to_resume(&self) -> bool {
+        self.generation == Generation::TWO
+    }
+
+    pub(super) fn stream(&self) -> (&'static str, Decoder) {
+        match self.generation {
+            Generation::ONE => v1::events::stream(),
+            _ => v2::events::stream(),
+        }
+    }
+}
+
+impl Deref for Server {
+    type Target = dyn Api;
+
+    fn deref(&self) -> &Self::Target {
+        &*self.api
+    }
+}

@@ -1,0 +1,360 @@
+//! The vocabulary that both generations are translated into.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::text;
+
+macro_rules! ids {
+    ($($(#[$doc:meta])* $name:ident),*) => {$(
+        $(#[$doc])*
+        #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[serde(transparent)]
+        pub struct $name(pub String);
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.write_str(&self.0)
+            }
+        }
+    )*};
+}
+
+ids!(
+    SessionId,
+    MessageId,
+    RequestId,
+    /// Our own mark on a prompt, by which it is found again in the history.
+    PromptId
+);
+
+impl PromptId {
+    pub fn fresh() -> PromptId {
+        // OpenCode 2 uses it as the message's id, so it has that layout.
+        PromptId(format!("msg_{:012x}{}", (text::now_ms() << 12) & 0xffff_ffff_ffff, text::random_word(14)))
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Session {
+    pub id: SessionId,
+    pub parent: Option<SessionId>,
+    /// Its title, else its slug, else its id.
+    pub name: String,
+    pub directory: String,
+    /// Milliseconds since the epoch, on the server's clock.
+    pub updated: u64,
+    pub settings: Settings,
+    /// Made by us for one job, and so never the project's default session.
+    pub is_side_job: bool,
+    pub is_archived: bool,
+    pub cost: f64,
+}
+
+pub struct NewSession<'a> {
+    /// Without one, OpenCode has the model name it.
+    pub title: Option<&'a str>,
+    pub is_side_job: bool,
+}
+
+/// Who answers in a session. An absent part is left to OpenCode.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Settings {
+    pub agent: Option<String>,
+    pub model: Option<ModelRef>,
+}
+
+impl Settings {
+    pub fn or(self, fallback: &Settings) -> Settings {
+        Settings { agent: self.agent.or(fallback.agent.clone()), model: self.model.or(fallback.model.clone()) }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ModelRef {
+    pub provider: String,
+    pub id: String,
+    pub variant: Option<String>,
+}
+
+impl fmt::Display for ModelRef {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}/{}", self.provider, self.id)?;
+        self.variant.iter().try_for_each(|variant| write!(f, "#{variant}"))
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Model {
+    pub provider: String,
+    pub id: String,
+    pub variants: Vec<String>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Agent {
+    pub name: String,
+    pub model: Option<ModelRef>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Prompt {
+    pub text: String,
+    pub files: Vec<Attachment>,
+}
+
+impl Prompt {
+    /// The most bytes of text and files in one prompt.
+    pub const LIMIT: usize = 16 << 20;
+}
+
+#[derive(Debug, Clone)]
+pub struct Attachment {
+    pub name: String,
+    mime: &'static str,
+    bytes: Vec<u8>,
+}
+
+impl Attachment {
+    /// `None` for a kind of file that OpenCode would drop, or choke on in every later turn.
+    pub fn new(name: &str, bytes: Vec<u8>) -> Option<Attachment> {
+        let mime = match &bytes[..] {
+            [0x89, b'P', b'N', b'G', ..] => "image/png",
+            [0xff, 0xd8, 0xff, ..] => "image/jpeg",
+            [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => "image/gif",
+            [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => "image/webp",
+            [b'%', b'P', b'D', b'F', b'-', ..] => "application/pdf",
+            other if !other.contains(&0) && str::from_utf8(other).is_ok() => "text/plain",
+            _ => return None,
+        };
+        Some(Attachment { name: name.into(), mime, bytes })
+    }
+
+    pub(super) fn mime(&self) -> &'static str {
+        self.mime
+    }
+
+    pub(super) fn data_url(&self) -> String {
+        use base64::Engine;
+        format!("data:{};base64,{}", self.mime, base64::engine::general_purpose::STANDARD.encode(&self.bytes))
+    }
+}
+
+/// One item of a session's history.
+#[derive(Debug, Clone)]
+pub struct Entry {
+    pub id: MessageId,
+    pub created: u64,
+    pub item: Item,
+}
+
+#[derive(Debug, Clone)]
+pub enum Item {
+    Prompt {
+        mark: Option<PromptId>,
+        text: String,
+    },
+    /// Input that nobody typed: a reminder, a notice, a request to continue.
+    Aside,
+    Compaction,
+    Step(Step),
+    /// The session stopped working here. Only OpenCode 2 records it.
+    Rest(Option<StepEnd>),
+}
+
+/// One call of the model.
+#[derive(Debug, Clone)]
+pub struct Step {
+    /// The input it answers. Only OpenCode 1 records it.
+    pub answers: Option<MessageId>,
+    pub text: String,
+    pub end: StepEnd,
+    pub model: Option<ModelRef>,
+    pub tokens: Tokens,
+    pub cost: f64,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum StepEnd {
+    Running,
+    /// Another step should follow.
+    Continues,
+    Final,
+    /// The provider gave no clear reason, so it is the last step only if none follows.
+    Unclear,
+    Refused,
+    Aborted,
+    Failed(String),
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+pub struct Tokens {
+    pub input: u64,
+    pub output: u64,
+    pub reasoning: u64,
+    pub cache_read: u64,
+    pub cache_write: u64,
+}
+
+impl std::ops::Add for Tokens {
+    type Output = Tokens;
+
+    fn add(self, other: Tokens) -> Tokens {
+        Tokens {
+            input: self.input + other.input,
+            output: self.output + other.output,
+            reasoning: self.reasoning + other.reasoning,
+            cache_read: self.cache_read + other.cache_read,
+            cache_write: self.cache_write + other.cache_write,
+        }
+    }
+}
+
+/// A stretch of history, oldest first.
+pub struct Page {
+    pub entries: Vec<Entry>,
+    /// Leads to the stretch before it.
+    pub older: Option<String>,
+}
+
+/// Something that an agent has stopped to ask.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Request {
+    pub id: RequestId,
+    pub session: SessionId,
+    #[serde(skip)]
+    pub step: Option<MessageId>,
+    #[serde(flatten)]
+    pub asks: Asks,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[serde(tag = "kind", rename_all = "lowercase")]
+pub enum Asks {
+    Permission(Permission),
+    Question { questions: Vec<Question> },
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Permission {
+    pub tool: String,
+    pub patterns: Vec<String>,
+    /// The whole command line, which `patterns` has in pieces.
+    pub command: Option<String>,
+    pub diff: Option<String>,
+    /// What answering "always" would grant.
+    pub always: Vec<String>,
+}
+
+impl Permission {
+    pub fn target(&self) -> String {
+        self.command.clone().unwrap_or_else(|| self.patterns.join("\n"))
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Question {
+    #[serde(skip)]
+    pub key: String,
+    pub header: String,
+    pub text: String,
+    pub options: Vec<Choice>,
+    pub multiple: bool,
+}
+
+impl Question {
+    /// Reads `2` or `1, 3` as options counted from 1, and anything else as the user's own words.
+    pub fn interpret(&self, typed: &str) -> Result<Vec<String>, String> {
+        let words = typed.split([',', ' ']).filter(|word| !word.is_empty());
+        let numbers = words.map(str::parse::<usize>).collect::<Result<Vec<_>, _>>();
+        let Some(numbers) = numbers.ok().filter(|_| !self.options.is_empty()) else { return Ok(vec![typed.into()]) };
+        let label = |number: &usize| Some(self.options.get(number.checked_sub(1)?)?.label.clone());
+        match numbers.iter().map(label).collect::<Option<Vec<_>>>() {
+            Some(labels) if labels.len() == 1 || (self.multiple && !labels.is_empty()) => Ok(labels),
+            _ if self.multiple => Err(format!("Choose numbers from 1 to {}.", self.options.len())),
+            _ => Err(format!("Choose one number from 1 to {}.", self.options.len())),
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Choice {
+    pub label: String,
+    #[serde(default)]
+    pub description: String,
+    /// What the server wants back, where that is not the label.
+    #[serde(skip_serializing)]
+    pub value: Option<String>,
+}
+
+impl Choice {
+    /// The label, with its description where that adds something.
+    pub fn described(&self) -> String {
+        let adds_nothing = self.description.is_empty() || self.description == self.label;
+        if adds_nothing { self.label.clone() } else { format!("{} ({})", self.label, self.description) }
+    }
+}
+
+impl Request {
+    /// Such as "permission for bash: rm -r build".
+    pub fn summary(&self) -> String {
+        let summary = match &self.asks {
+            Asks::Permission(permission) => format!("permission for {}: {}", permission.tool, permission.target()),
+            Asks::Question { questions } => format!("an answer to: {}", questions.first().map_or("", |it| &it.text)),
+        };
+        text::one_line(&summary, 160)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Reply {
+    Once,
+    Always,
+    /// With feedback the agent carries on; without, its turn ends.
+    Reject(Option<String>),
+    /// For each question, the chosen labels or the user's own words.
+    Answers(Vec<Vec<String>>),
+}
+
+/// What a server's stream says. It is only a hint: the truth is read back from the server.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Event {
+    /// The stream is open, and anything may have been missed before.
+    Connected,
+    Disconnected,
+    Session(SessionId, Change),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Change {
+    Busy,
+    Stopped,
+    Failed(String),
+    /// A marked prompt has entered the history.
+    Delivered(PromptId),
+    StepStarted(MessageId),
+    /// A step has ended that may be its turn's last.
+    MaybeAnswered,
+    RequestsChanged,
+    Activity(Activity),
+}
+
+/// What an agent can be seen doing.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(tag = "type", rename_all = "lowercase")]
+pub enum Activity {
+    Text { step: MessageId, text: String },
+    Reasoning { step: MessageId, text: String },
+    Tool { id: String, name: String, detail: String, status: ToolStatus },
+    Retry { attempt: u32, reason: String },
+    Compaction,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ToolStatus {
+    Running,
+    Completed,
+    Error,
+}

@@ -1,0 +1,150 @@
+//! Translates OpenCode 1's event stream.
+
+use std::collections::{HashMap, HashSet};
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::shapes::{self, Failure, Info};
+use crate::opencode::server::Decoder;
+use crate::opencode::types::*;
+use crate::opencode::wire::{self, Metadata};
+
+pub fn stream() -> (&'static str, Decoder) {
+    let mut memory = HashMap::new();
+    ("/event", Box::new(move |line| decode(&mut memory, line)))
+}
+
+/// What a session's earlier events said about the step that it is on.
+#[derive(Default)]
+struct Memory {
+    step: Option<MessageId>,
+    is_compacting: bool,
+    /// A delta does not say whether it is text or reasoning; its part did.
+    part_kinds: HashMap<String, String>,
+    running_tools: HashSet<String>,
+}
+
+#[derive(Deserialize)]
+struct Envelope<'a> {
+    #[serde(rename = "type")]
+    kind: &'a str,
+    #[serde(borrow)]
+    properties: &'a RawValue,
+}
+
+#[derive(Deserialize)]
+struct Properties {
+    #[serde(rename = "sessionID")]
+    session: SessionId,
+    status: Option<Status>,
+    error: Option<Failure>,
+    info: Option<Info>,
+    part: Option<Part>,
+    #[serde(rename = "partID")]
+    part_id: Option<String>,
+    delta: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "lowercase")]
+enum Status {
+    Busy,
+    Idle,
+    Retry { attempt: u32, message: String },
+}
+
+#[derive(Deserialize)]
+struct Part {
+    id: String,
+    #[serde(rename = "type")]
+    kind: String,
+    metadata: Option<Metadata>,
+    tool: Option<String>,
+    state: Option<ToolState>,
+}
+
+#[derive(Deserialize)]
+struct ToolState {
+    status: String,
+    #[serde(default)]
+    input: serde_json::Value,
+}
+
+fn decode(memories: &mut HashMap<SessionId, Memory>, line: &[u8]) -> Option<Event> {
+    let Envelope { kind, properties } = serde_json::from_slice(line).ok()?;
+    if kind == "server.connected" {
+        return Some(Event::Connected);
+    }
+    let is_request = kind.starts_with("permission.") || kind.starts_with("question.");
+    if !is_request && !kind.starts_with("message.") && !matches!(kind, "session.status" | "session.error") {
+        return None;
+    }
+    let it: Properties = wire::parse(properties.get().as_bytes()).ok()?;
+    let change = match kind {
+        _ if is_request => Change::RequestsChanged,
+        "session.status" => match it.status? {
+            Status::Busy => Change::Busy,
+            Status::Retry { attempt, message } => Change::Activity(Activity::Retry { attempt, reason: message }),
+            Status::Idle => {
+                memories.remove(&it.session);
+                Change::Stopped
+            }
+        },
+        "session.error" => match it.error?.end() {
+            StepEnd::Failed(reason) => Change::Failed(reason),
+            _ => return None,
+        },
+        "message.updated" => {
+            let info = it.info.filter(|info| info.role == "assistant")?;
+            match info.finish.as_deref() {
+                Some("tool-calls") => return None,
+                None if info.time.completed.is_none() => memories.entry(it.session.clone()).or_default().begin(info)?,
+                _ => Change::MaybeAnswered,
+            }
+        }
+        "message.part.updated" => {
+            let part = it.part?;
+            match shapes::mark(part.metadata.as_ref()) {
+                Some(mark) => Change::Delivered(mark),
+                None => Change::Activity(memories.get_mut(&it.session)?.update(part)?),
+            }
+        }
+        "message.part.delta" => Change::Activity(memories.get(&it.session)?.delta(&it.part_id?, it.delta?)?),
+        _ => return None,
+    };
+    Some(Event::Session(it.session, change))
+}
+
+impl Memory {
+    fn begin(&mut self, info: Info) -> Option<Change> {
+        if self.step.as_ref() == Some(&info.id) {
+            return None;
+        }
+        *self = Memory { step: Some(info.id.clone()), is_compacting: info.is_compaction(), ..Memory::default() };
+        Some(if self.is_compacting { Change::Activity(Activity::Compaction) } else { Change::StepStarted(info.id) })
+    }
+
+    fn update(&mut self, part: Part) -> Option<Activity> {
+        let Some((name, state)) = part.tool.zip(part.state) else {
+            self.part_kinds.insert(part.id, part.kind);
+            return None;
+        };
+        let status = match state.status.as_str() {
+            "running" if self.running_tools.insert(part.id.clone()) => ToolStatus::Running,
+            "completed" => ToolStatus::Completed,
+            "error" => ToolStatus::Error,
+            _ => return None,
+        };
+        Some(Activity::Tool { id: part.id, name, detail: wire::tool_detail(&state.input), status })
+    }
+
+    fn delta(&self, part: &str, text: String) -> Option<Activity> {
+        let step = self.step.clone().filter(|_| !self.is_compacting)?;
+        match self.part_kinds.get(part)?.as_str() {
+            "text" => Some(Activity::Text { step, text }),
+            "reasoning" => Some(Activity::Reasoning { step, text }),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! The adapter for OpenCode 1.15 and later.
+
+pub mod events;
+mod shapes;
+
+use std::collections::{HashMap, HashSet};
+
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+
+use self::shapes::{Message, PermissionShape, Providers, QuestionShape};
+use super::server::Api;
+use super::types::*;
+use super::wire::{self, Location, SessionShape, Wire, without_nulls};
+use crate::error::{Result, if_found};
+use crate::http::encode;
+
+const HEALTH: &str = "/global/health";
+
+pub struct Adapter(pub Wire);
+
+/// OpenCode 2 has its web app where OpenCode 1 reports its health.
+pub fn answers_with_a_page(wire: &Wire) -> Result<bool> {
+    let response = wire.probe(HEALTH)?;
+    let is_page = response.status() == 200 && wire::is_page(&response);
+    // Reading to the end only serves to keep the connection.
+    let _ = response.into_bytes();
+    Ok(is_page)
+}
+
+pub fn is_recognised(wire: &Wire) -> bool {
+    wire.probe(HEALTH).is_ok_and(|response| match response.status() {
+        401 => response.header("www-authenticate").is_some_and(|it| it.contains("Secure Area")),
+        _ => wire.decode::<Value>(HEALTH, response).is_ok_and(|it| it["healthy"] == true),
+    })
+}
+
+fn route(session: &SessionId, rest: &str) -> String {
+    format!("/session/{}{rest}", encode(&session.0))
+}
+
+/// A prompt that names no agent or variant resets them, so every prompt names all that is known.
+fn prompt_body(settings: &Settings, mut body: Value) -> Value {
+    body["agent"] = json!(settings.agent);
+    if let Some(model) = &settings.model {
+        body["model"] = json!({"providerID": model.provider, "modelID": model.id});
+        body["variant"] = json!(model.variant);
+    }
+    without_nulls(body)
+}
+
+impl Adapter {
+    /// Only a prompt changes a session's settings, so this stores an empty one and deletes it again.
+    fn blank_prompt(&self, session: &SessionId, settings: &Settings) -> Result<Settings> {
+        let body = prompt_body(settings, json!({"parts": [], "noReply": true}));
+        let stored: Message = self.0.post(&route(session, "/message"), &body)?;
+        self.0.act("DELETE", &route(session, &format!("/message/{}", stored.id())), &())?;
+        Ok(stored.settings())
+    }
+}
+
+impl Api for Adapter {
+    fn version(&self) -> Result<String> {
+        self.0.remember_version(HEALTH)
+    }
+
+    fn own_directory(&self) -> Result<String> {
+        Ok(self.0.at("").get::<Location>("/path")?.directory)
+    }
+
+    fn models(&self) -> Result<Vec<Model>> {
+        Ok(self.0.get::<Providers>("/config/providers")?.models())
+    }
+
+    fn agents(&self) -> Result<Vec<Agent>> {
+        Ok(wire::visible_agents(self.0.get("/agent")?))
+    }
+
+    fn sessions(&self, limit: usize, search: Option<&str>) -> Result<Vec<Session>> {
+        // The query is decoded once for the filter but twice for the instance, so a `%` would mislead one of them.
+        let directory = encode(&self.0.directory);
+        let search = search.map(|it| format!("&search={}", encode(it))).unwrap_or_default();
+        let route = if self.0.directory.contains('%') { "/experimental/session" } else { "/session" };
+        let shapes: Vec<SessionShape> =
+            self.0.get(&format!("{route}?roots=true&directory={directory}&limit={limit}{search}"))?;
+        Ok(shapes.into_iter().map(Session::from).collect())
+    }
+
+    fn session(&self, id: &SessionId) -> Result<Session> {
+        Ok(self.0.get::<SessionShape>(&route(id, ""))?.into())
+    }
+
+    fn create_session(&self, new: &NewSession) -> Result<Session> {
+        Ok(self.0.post::<SessionShape>("/session", &wire::new_session(new))?.into())
+    }
+
+    fn busy(&self) -> Result<HashSet<SessionId>> {
+        Ok(self.0.get::<HashMap<SessionId, IgnoredAny>>("/session/status")?.into_keys().collect())
+    }
+
+    fn history(&self, session: &SessionId, limit: usize, older: Option<&str>) -> Result<Page> {
+        let before = older.map(|cursor| format!("&before={}", encode(cursor))).unwrap_or_default();
+        let path = route(session, &format!("/message?limit={limit}{before}"));
+        let response = self.0.fetch(&path)?;
+        let older = response.header("x-next-cursor").map(String::from);
+        let messages: Vec<Message> = self.0.decode(&path, response)?;
+        Ok(Page { entries: messages.into_iter().map(Entry::from).collect(), older })
+    }
+
+    fn settings(&self, session: &Session) -> Result<Settings> {
+        match &session.settings {
+            known @ Settings { agent: Some(_), model: Some(_) } => Ok(known.clone()),
+            partial => self.blank_prompt(&session.id, partial),
+        }
+    }
+
+    fn configure(&self, session: &Session, settings: &Settings) -> Result<bool> {
+        // A busy session would answer the blank prompt.
+        if self.busy()?.contains(&session.id) {
+            return Ok(false);
+        }
+        self.blank_prompt(&session.id, settings).map(|_| true)
+    }
+
+    fn submit(&self, session: &Session, mark: &PromptId, prompt: &Prompt, settings: &Settings) -> Result<()> {
+        // The mark is metadata and not the message's id: 1.15 orders by id, which would tie us to its clock.
+        let text = json!({"type": "text", "text": prompt.text, "metadata": {"agentp": mark}});
+        let file =
+            |it: &Attachment| json!({"type": "file", "mime": it.mime(), "filename": it.name, "url": it.data_url()});
+        let mut body = prompt_body(settings, json!({}));
+        body["parts"] = prompt.files.iter().map(file).chain([text]).collect();
+        self.0.act("POST", &route(&session.id, "/prompt_async"), &body)
+    }
+
+    fn withdraw(&self, _: &SessionId, _: &PromptId) -> Result<bool> {
+        Ok(false)
+    }
+
+    fn wake(&self, session: &SessionId, aborted: Option<&PromptId>) -> Result<()> {
+        // Without an abort of ours, an unanswered prompt is one that is just starting, or that its owner stopped.
+        let Some(aborted) = aborted else { return Ok(()) };
+        let Some(last) = self.0.get::<Vec<Message>>(&route(session, "/message?limit=1"))?.pop() else { return Ok(()) };
+        let body = prompt_body(&last.settings(), json!({"messageID": last.id(), "parts": []}));
+        match Entry::from(last).item {
+            Item::Prompt { mark, .. } if mark.as_ref() != Some(aborted) => {
+                self.0.act("POST", &route(session, "/prompt_async"), &body)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn abort(&self, session: &SessionId) -> Result<()> {
+        self.0.act("POST", &route(session, "/abort"), &json!({}))
+    }
+
+    fn close(&self, _: &SessionId) -> Result<()> {
+        // An abort leaves requests listed, a sub-agent's too, and their dialog open in the TUI.
+        let (requests, busy) = (self.requests()?, self.busy()?);
+        let mut leftovers = requests.iter().filter(|request| !busy.contains(&request.session));
+        leftovers.try_for_each(|request| if_found(self.reply(request, &Reply::Reject(None))).map(drop))
+    }
+
+    fn requests(&self) -> Result<Vec<Request>> {
+        let permissions = self.0.get::<Vec<PermissionShape>>("/permission")?.into_iter().map(Request::from);
+        let questions = self.0.get::<Vec<QuestionShape>>("/question")?.into_iter().map(Request::from);
+        Ok(permissions.chain(questions).collect())
+    }
+
+    fn reply(&self, request: &Request, reply: &Reply) -> Result<()> {
+        let (kind, action, body) = match (&request.asks, reply) {
+            (_, Reply::Once) => ("permission", "reply", json!({"reply": "once"})),
+            (_, Reply::Always) => ("permission", "reply", json!({"reply": "always"})),
+            (Asks::Permission(_), Reply::Reject(feedback)) => {
+                ("permission", "reply", json!({"reply": "reject", "message": feedback}))
+            }
+            (Asks::Question { .. }, Reply::Reject(_)) => ("question", "reject", json!({})),
+            (_, Reply::Answers(answers)) => ("question", "reply", json!({"answers": answers})),
+        };
+        self.0.act("POST", &format!("/{kind}/{}/{action}", encode(&request.id.0)), &without_nulls(body))
+    }
+
+    fn show(&self, session: &SessionId) -> Result<bool> {
+        self.0.act("POST", "/tui/select-session", &json!({"sessionID": session})).map(|()| true)
+    }
+
+    fn release(&self) -> Result<()> {
+        self.0.act("POST", "/instance/dispose", &json!({}))
+    }
+
+    fn release_all(&self) -> Result<()> {
+        self.0.act("POST", "/global/dispose", &json!({}))
+    }
+}

@@ -1,0 +1,244 @@
+//! OpenCode 1's JSON, and its translation into our types.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use crate::opencode::types::*;
+use crate::opencode::wire::{self, Metadata, ModelShape, Times, TokensShape};
+
+#[derive(Deserialize)]
+pub struct Message {
+    info: Info,
+    parts: Vec<Part>,
+}
+
+#[derive(Deserialize)]
+pub struct Info {
+    pub id: MessageId,
+    pub role: String,
+    pub time: Times,
+    pub finish: Option<String>,
+    #[serde(rename = "parentID")]
+    parent: Option<MessageId>,
+    agent: Option<String>,
+    model: Option<ModelShape>,
+    #[serde(rename = "providerID")]
+    provider: Option<String>,
+    #[serde(rename = "modelID")]
+    model_id: Option<String>,
+    variant: Option<String>,
+    error: Option<Failure>,
+    #[serde(default)]
+    tokens: TokensShape,
+    #[serde(default)]
+    cost: f64,
+}
+
+impl Info {
+    pub fn is_compaction(&self) -> bool {
+        self.role == "assistant" && self.agent.as_deref() == Some("compaction")
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Failure {
+    name: String,
+    data: Option<FailureData>,
+}
+
+#[derive(Deserialize)]
+struct FailureData {
+    message: Option<String>,
+}
+
+impl Failure {
+    pub fn end(self) -> StepEnd {
+        match self.name.as_str() {
+            "MessageAbortedError" => StepEnd::Aborted,
+            _ => StepEnd::Failed(self.data.and_then(|it| it.message).unwrap_or(self.name)),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct Part {
+    #[serde(rename = "type")]
+    kind: String,
+    #[serde(default)]
+    text: String,
+    #[serde(default)]
+    synthetic: bool,
+    metadata: Option<Metadata>,
+    state: Option<ToolState>,
+}
+
+#[derive(Deserialize)]
+struct ToolState {
+    error: Option<String>,
+}
+
+impl Part {
+    fn was_refused(&self) -> bool {
+        // With feedback the sentence goes on, and so does the turn.
+        const REFUSALS: [&str; 2] = ["to use this specific tool call.", "The user dismissed this question"];
+        self.state
+            .as_ref()
+            .and_then(|it| it.error.as_ref())
+            .is_some_and(|it| REFUSALS.iter().any(|end| it.ends_with(end)))
+    }
+}
+
+pub fn mark(metadata: Option<&Metadata>) -> Option<PromptId> {
+    metadata?.agentp.as_str().map(|it| PromptId(it.into()))
+}
+
+impl Message {
+    pub fn id(&self) -> &MessageId {
+        &self.info.id
+    }
+
+    /// What a user's message was sent with.
+    pub fn settings(&self) -> Settings {
+        Settings { agent: self.info.agent.clone(), model: self.info.model.clone().map(Into::into) }
+    }
+}
+
+impl From<Message> for Entry {
+    fn from(Message { info, mut parts }: Message) -> Entry {
+        let (id, created) = (info.id.clone(), info.time.created);
+        // Each retry of a step starts again in the same message, after what the broken attempt had written.
+        parts.drain(..parts.iter().rposition(|part| part.kind == "step-start").unwrap_or(0));
+        let has = |kind: &str| parts.iter().any(|part| part.kind == kind);
+        let (has_tools, is_compaction) = (has("tool"), has("compaction") || info.is_compaction());
+        let was_refused = parts.iter().any(Part::was_refused);
+        let mark = parts.iter().find_map(|part| mark(part.metadata.as_ref()));
+        let texts = parts.into_iter().filter(|part| part.kind == "text" && !part.synthetic).map(|part| part.text);
+        let text = texts.reduce(|all, more| all + &more);
+        let item = match (info.role.as_str(), text) {
+            _ if is_compaction && info.error.is_none() => Item::Compaction,
+            ("user", Some(text)) => Item::Prompt { mark, text },
+            ("user", None) => Item::Aside,
+            (_, text) => Item::Step(Step {
+                answers: info.parent.filter(|_| !is_compaction),
+                text: text.unwrap_or_default(),
+                end: match info.error {
+                    Some(failure) => failure.end(),
+                    None if was_refused => StepEnd::Refused,
+                    None => wire::step_end(info.finish.as_deref(), info.time.completed.is_some(), has_tools),
+                },
+                model: info.provider.zip(info.model_id).map(|(provider, id)| ModelRef {
+                    provider,
+                    id,
+                    variant: info.variant,
+                }),
+                tokens: info.tokens.into(),
+                cost: info.cost,
+            }),
+        };
+        Entry { id, created, item }
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Providers {
+    providers: Vec<Provider>,
+}
+
+#[derive(Deserialize)]
+struct Provider {
+    id: String,
+    models: BTreeMap<String, CatalogModel>,
+}
+
+#[derive(Deserialize)]
+struct CatalogModel {
+    #[serde(default)]
+    variants: BTreeMap<String, IgnoredAny>,
+}
+
+impl Providers {
+    pub fn models(self) -> Vec<Model> {
+        let of_provider = |Provider { id: provider, models }| {
+            let model = move |(id, it): (String, CatalogModel)| Model {
+                provider: provider.clone(),
+                id,
+                variants: it.variants.into_keys().collect(),
+            };
+            models.into_iter().map(model)
+        };
+        self.providers.into_iter().flat_map(of_provider).collect()
+    }
+}
+
+#[derive(Deserialize)]
+struct Origin {
+    id: RequestId,
+    #[serde(rename = "sessionID")]
+    session: SessionId,
+    tool: Option<Call>,
+}
+
+#[derive(Deserialize)]
+struct Call {
+    #[serde(rename = "messageID")]
+    step: MessageId,
+}
+
+impl Origin {
+    fn asking(self, asks: Asks) -> Request {
+        Request { id: self.id, session: self.session, step: self.tool.map(|it| it.step), asks }
+    }
+}
+
+#[derive(Deserialize)]
+pub struct PermissionShape {
+    #[serde(flatten)]
+    origin: Origin,
+    permission: String,
+    #[serde(default)]
+    patterns: Vec<String>,
+    #[serde(default)]
+    always: Vec<String>,
+    #[serde(default)]
+    metadata: serde_json::Value,
+}
+
+impl From<PermissionShape> for Request {
+    fn from(PermissionShape { origin, permission, patterns, always, metadata }: PermissionShape) -> Request {
+        let detail = |name: &str| metadata[name].as_str().map(String::from);
+        let (command, diff) = (detail("command"), detail("diff"));
+        origin.asking(Asks::Permission(Permission { tool: permission, patterns, command, diff, always }))
+    }
+}
+
+#[derive(Deserialize)]
+pub struct QuestionShape {
+    #[serde(flatten)]
+    origin: Origin,
+    questions: Vec<SubQuestion>,
+}
+
+#[derive(Deserialize)]
+struct SubQuestion {
+    question: String,
+    #[serde(default)]
+    header: String,
+    #[serde(default)]
+    options: Vec<Choice>,
+    multiple: Option<bool>,
+}
+
+impl From<QuestionShape> for Request {
+    fn from(shape: QuestionShape) -> Request {
+        let question = |it: SubQuestion| Question {
+            key: String::new(),
+            header: it.header,
+            text: it.question,
+            options: it.options,
+            multiple: it.multiple == Some(true),
+        };
+        shape.origin.asking(Asks::Question { questions: shape.questions.into_iter().map(question).collect() })
+    }
+}

@@ -1,0 +1,244 @@
+//! The adapter for OpenCode 2.
+
+pub mod events;
+pub mod service;
+mod shapes;
+
+use std::collections::{HashMap, HashSet};
+
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::{Map, Value, json};
+
+use self::shapes::{CatalogModel, Form, InboxItem, Message, PermissionShape};
+use super::server::Api;
+use super::types::*;
+use super::wire::{self, Location, ModelShape, SessionShape, Wire, without_nulls};
+use crate::error::{Result, if_found};
+use crate::http::encode;
+
+const INFO: &str = "/api/info";
+const MOST_MESSAGES: usize = 200;
+const MOST_SESSIONS: usize = 1000;
+
+pub struct Adapter(pub Wire);
+
+#[derive(Deserialize)]
+struct Data<T> {
+    data: T,
+    cursor: Option<Cursor>,
+}
+
+#[derive(Deserialize)]
+struct Cursor {
+    next: Option<String>,
+}
+
+pub fn is_recognised(wire: &Wire) -> bool {
+    let refusal = wire.probe(INFO).ok().and_then(|response| wire::parse::<Value>(&response.into_bytes().ok()?).ok());
+    refusal.is_some_and(|it| it["_tag"] == "UnauthorizedError")
+}
+
+fn route(session: &SessionId, rest: &str) -> String {
+    format!("/api/session/{}{rest}", encode(&session.0))
+}
+
+impl Adapter {
+    fn data<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
+        Ok(self.0.get::<Data<T>>(path)?.data)
+    }
+
+    /// One page of a list, and the cursor of the next if there can be one.
+    fn page<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        limit: usize,
+        cursor: Option<&str>,
+    ) -> Result<(Vec<T>, Option<String>)> {
+        let cursor = cursor.map(|it| format!("&cursor={}", encode(it))).unwrap_or_default();
+        let Data::<Vec<T>> { data, cursor } = self.0.get(&format!("{path}limit={limit}{cursor}"))?;
+        let next = cursor.and_then(|it| it.next).filter(|_| data.len() == limit);
+        Ok((data, next))
+    }
+
+    fn inbox(&self, session: &SessionId) -> Result<Vec<InboxItem>> {
+        self.data(&route(session, "/inbox"))
+    }
+
+    /// Posting a known id again stores nothing and wakes the session.
+    fn repost(&self, session: &SessionId, id: &str) -> Result<()> {
+        self.0.act("POST", &route(session, "/prompt"), &json!({"id": id, "text": "", "delivery": "queue"}))
+    }
+
+    fn permission(&self, shape: PermissionShape) -> Result<Request> {
+        // The request has a command only in pieces; the whole line is in the call behind it.
+        let mut command = None;
+        if let Some(call) = shape.shell_call() {
+            let step = if_found(self.data::<Message>(&route(&shape.session, &format!("/message/{}", call.step))))?;
+            command = step.and_then(|it| it.command_of(&call.id));
+        }
+        Ok(shape.into_request(command))
+    }
+}
+
+impl Api for Adapter {
+    fn version(&self) -> Result<String> {
+        self.0.remember_version(INFO)
+    }
+
+    fn own_directory(&self) -> Result<String> {
+        Ok(self.0.at("").get::<Location>("/api/location")?.directory)
+    }
+
+    fn models(&self) -> Result<Vec<Model>> {
+        Ok(self.data::<Vec<CatalogModel>>("/api/model")?.into_iter().filter_map(CatalogModel::if_enabled).collect())
+    }
+
+    fn agents(&self) -> Result<Vec<Agent>> {
+        Ok(wire::visible_agents(self.data("/api/agent")?))
+    }
+
+    fn sessions(&self, limit: usize, search: Option<&str>) -> Result<Vec<Session>> {
+        let search = search.map(|it| format!("search={}&", encode(it))).unwrap_or_default();
+        let path = format!("/api/session?parentID=null&directory={}&{search}", encode(&self.0.directory));
+        let (mut sessions, mut cursor) = (Vec::new(), None);
+        loop {
+            let (shapes, next) = self.page::<SessionShape>(&path, limit.min(MOST_SESSIONS), cursor.as_deref())?;
+            sessions.extend(shapes.into_iter().map(Session::from));
+            cursor = next;
+            if cursor.is_none() || sessions.len() >= limit {
+                return Ok(sessions);
+            }
+        }
+    }
+
+    fn session(&self, id: &SessionId) -> Result<Session> {
+        Ok(self.data::<SessionShape>(&route(id, ""))?.into())
+    }
+
+    fn create_session(&self, new: &NewSession) -> Result<Session> {
+        let mut body = wire::new_session(new);
+        body["location"] = json!({"directory": self.0.directory});
+        Ok(self.0.post::<Data<SessionShape>>("/api/session", &body)?.data.into())
+    }
+
+    fn busy(&self) -> Result<HashSet<SessionId>> {
+        Ok(self.data::<HashMap<SessionId, IgnoredAny>>("/api/session/active")?.into_keys().collect())
+    }
+
+    fn history(&self, session: &SessionId, limit: usize, older: Option<&str>) -> Result<Page> {
+        let (messages, older) = self.page::<Message>(&route(session, "/message?"), limit.min(MOST_MESSAGES), older)?;
+        Ok(Page { entries: messages.into_iter().rev().map(Entry::from).collect(), older })
+    }
+
+    fn settings(&self, session: &Session) -> Result<Settings> {
+        let agents = self.agents()?;
+        let named = |agent: &&Agent| session.settings.agent.as_ref().is_none_or(|name| *name == agent.name);
+        let agent = agents.iter().find(named);
+        let model = match session.settings.model.clone().or_else(|| agent?.model.clone()) {
+            None => self.data::<Option<ModelShape>>("/api/model/default")?.map(Into::into),
+            known => known,
+        };
+        Ok(Settings { agent: agent.map(|it| it.name.clone()), model }.or(&session.settings))
+    }
+
+    fn configure(&self, session: &Session, settings: &Settings) -> Result<bool> {
+        if settings.agent.is_some() && settings.agent != session.settings.agent {
+            self.0.act("POST", &route(&session.id, "/agent"), &json!({"agent": settings.agent}))?;
+        }
+        if let Some(model) = settings.model.as_ref().filter(|_| settings.model != session.settings.model) {
+            let model = without_nulls(json!({"providerID": model.provider, "id": model.id, "variant": model.variant}));
+            self.0.act("POST", &route(&session.id, "/model"), &json!({"model": model}))?;
+        }
+        Ok(true)
+    }
+
+    fn submit(&self, session: &Session, mark: &PromptId, prompt: &Prompt, settings: &Settings) -> Result<()> {
+        self.configure(session, settings)?;
+        let files: Vec<_> = prompt.files.iter().map(|it| json!({"uri": it.data_url(), "name": it.name})).collect();
+        let body = json!({"id": mark, "text": prompt.text, "files": files, "delivery": "queue", "resume": false});
+        self.0.act("POST", &route(&session.id, "/prompt"), &body)?;
+        // Queued, it never joins someone else's turn; but waiting reminders would get a model turn of their own.
+        let inbox = self.inbox(&session.id)?;
+        let only_reminders_wait = inbox.len() > 1 && inbox.iter().all(|item| !item.is_prompt() || item.id == mark.0);
+        if only_reminders_wait && !self.busy()?.contains(&session.id) {
+            return self.0.act("PATCH", &route(&session.id, &format!("/inbox/{mark}")), &json!({"delivery": "steer"}));
+        }
+        self.repost(&session.id, &mark.0)
+    }
+
+    fn withdraw(&self, session: &SessionId, mark: &PromptId) -> Result<bool> {
+        if !self.inbox(session)?.iter().any(|item| item.id == mark.0) {
+            return Ok(false);
+        }
+        if_found(self.0.act("DELETE", &route(session, &format!("/inbox/{mark}")), &()))?;
+        // It may have been delivered in between.
+        Ok(if_found(self.data::<IgnoredAny>(&route(session, &format!("/message/{mark}"))))?.is_none())
+    }
+
+    fn wake(&self, session: &SessionId, _: Option<&PromptId>) -> Result<()> {
+        self.inbox(session)?.iter().find(|item| item.is_prompt()).map_or(Ok(()), |item| self.repost(session, &item.id))
+    }
+
+    fn abort(&self, session: &SessionId) -> Result<()> {
+        self.0.act("POST", &route(session, "/interrupt"), &json!({}))
+    }
+
+    fn close(&self, session: &SessionId) -> Result<()> {
+        let last = self.history(session, 1, None)?.entries.pop();
+        if last.is_none_or(|it| matches!(it.item, Item::Rest(_))) || self.busy()?.contains(session) {
+            return Ok(());
+        }
+        // The service resumes a session until one of its runs has ended properly. Moving it to where it already is
+        // makes such a run, with no call of the model.
+        self.0.act("POST", &route(session, "/move"), &json!({"directory": self.session(session)?.directory}))?;
+        crate::process::poll(std::time::Duration::from_secs(5), || {
+            self.history(session, 1, None).ok()?.entries.pop().filter(|it| matches!(it.item, Item::Rest(_)))
+        });
+        Ok(())
+    }
+
+    fn requests(&self) -> Result<Vec<Request>> {
+        let permissions = self.data::<Vec<PermissionShape>>("/api/permission/request")?;
+        let forms = self.data::<Vec<Form>>("/api/form")?;
+        permissions.into_iter().map(|it| self.permission(it)).chain(forms.into_iter().map(|it| Ok(it.into()))).collect()
+    }
+
+    fn reply(&self, request: &Request, reply: &Reply) -> Result<()> {
+        let (session, id) = (&request.session, encode(&request.id.0));
+        let decide = |decision: &str, message: Option<&String>| {
+            let body = without_nulls(json!({"decision": decision, "message": message}));
+            self.0.act("POST", &route(session, &format!("/permission/{id}/reply")), &body)
+        };
+        match (&request.asks, reply) {
+            (Asks::Question { questions }, Reply::Answers(answers)) => {
+                let answer: Map<_, _> =
+                    questions.iter().zip(answers).map(|(it, labels)| shapes::field(it, labels)).collect();
+                self.0.act("POST", &route(session, &format!("/form/{id}/reply")), &json!({"answer": answer}))
+            }
+            (Asks::Question { .. }, _) => self.0.act("DELETE", &route(session, &format!("/form/{id}")), &()),
+            (_, Reply::Once) => decide("once", None),
+            (_, Reply::Always) => decide("always", None),
+            (_, Reply::Reject(feedback)) => decide("reject", feedback.as_ref()),
+            (_, Reply::Answers(_)) => decide("reject", None),
+        }
+    }
+
+    fn show(&self, _: &SessionId) -> Result<bool> {
+        Ok(false)
+    }
+
+    fn release(&self) -> Result<()> {
+        for id in self.busy()? {
+            if if_found(self.session(&id))?.is_some_and(|session| session.directory == self.0.directory) {
+                self.abort(&id)?;
+            }
+        }
+        let unload = format!("/api/debug/location?location%5Bdirectory%5D={}", encode(&self.0.directory));
+        if_found(self.0.act("DELETE", &unload, &())).map(drop)
+    }
+
+    fn release_all(&self) -> Result<()> {
+        self.busy()?.iter().try_for_each(|session| self.abort(session))
+    }
+}

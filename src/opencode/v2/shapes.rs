@@ -1,0 +1,223 @@
+//! OpenCode 2's JSON, and its translation into our types.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::opencode::types::*;
+use crate::opencode::wire::{self, ModelShape, Times, TokensShape};
+
+#[derive(Deserialize)]
+pub struct Message {
+    id: MessageId,
+    #[serde(rename = "type")]
+    kind: String,
+    time: Times,
+    #[serde(default)]
+    text: String,
+    #[serde(default)]
+    content: Vec<Content>,
+    finish: Option<String>,
+    outcome: Option<String>,
+    error: Option<Failure>,
+    model: Option<ModelShape>,
+    #[serde(default)]
+    tokens: TokensShape,
+    #[serde(default)]
+    cost: f64,
+}
+
+#[derive(Deserialize)]
+struct Content {
+    #[serde(rename = "type")]
+    kind: String,
+    #[serde(default)]
+    text: String,
+    id: Option<String>,
+    state: Option<ToolState>,
+}
+
+#[derive(Deserialize)]
+struct ToolState {
+    #[serde(default)]
+    input: Value,
+    error: Option<Failure>,
+}
+
+#[derive(Deserialize)]
+pub struct Failure {
+    #[serde(rename = "type")]
+    kind: String,
+    pub message: String,
+}
+
+impl Failure {
+    fn end(self) -> StepEnd {
+        if self.kind == "aborted" { StepEnd::Aborted } else { StepEnd::Failed(self.message) }
+    }
+}
+
+impl Content {
+    fn was_refused(&self) -> bool {
+        let failure = self.state.as_ref().and_then(|it| it.error.as_ref());
+        failure.is_some_and(|it| it.kind == "aborted" && it.message.starts_with("The user "))
+    }
+}
+
+impl Message {
+    pub fn command_of(self, call: &str) -> Option<String> {
+        let state = self.content.into_iter().find(|it| it.id.as_deref() == Some(call))?.state?;
+        state.input["command"].as_str().map(String::from)
+    }
+
+    fn step(self) -> Step {
+        let has_tools = self.content.iter().any(|it| it.kind == "tool");
+        let end = match self.error {
+            Some(_) if self.content.iter().any(Content::was_refused) => StepEnd::Refused,
+            Some(failure) => failure.end(),
+            None => wire::step_end(self.finish.as_deref(), self.time.completed.is_some(), has_tools),
+        };
+        let texts = self.content.into_iter().filter(|it| it.kind == "text").map(|it| it.text);
+        let text = texts.reduce(|all, more| all + &more).unwrap_or_default();
+        Step {
+            answers: None,
+            text,
+            end,
+            model: self.model.map(Into::into),
+            tokens: self.tokens.into(),
+            cost: self.cost,
+        }
+    }
+}
+
+impl From<Message> for Entry {
+    fn from(message: Message) -> Entry {
+        let (id, created) = (message.id.clone(), message.time.created);
+        let item = match message.kind.as_str() {
+            "user" => Item::Prompt { mark: Some(PromptId(message.id.0)), text: message.text },
+            "assistant" => Item::Step(message.step()),
+            "compaction" => Item::Compaction,
+            "idle" if message.outcome.as_deref() == Some("interrupted") => Item::Rest(Some(StepEnd::Aborted)),
+            "idle" => Item::Rest(message.error.map(Failure::end)),
+            _ => Item::Aside,
+        };
+        Entry { id, created, item }
+    }
+}
+
+#[derive(Deserialize)]
+pub struct InboxItem {
+    pub id: String,
+    #[serde(rename = "type")]
+    kind: String,
+}
+
+impl InboxItem {
+    pub fn is_prompt(&self) -> bool {
+        self.kind == "user"
+    }
+}
+
+#[derive(Deserialize)]
+pub struct CatalogModel {
+    id: String,
+    #[serde(rename = "providerID")]
+    provider: String,
+    #[serde(default)]
+    variants: Vec<Variant>,
+    enabled: Option<bool>,
+}
+
+#[derive(Deserialize)]
+struct Variant {
+    id: String,
+}
+
+impl CatalogModel {
+    pub fn if_enabled(self) -> Option<Model> {
+        let variants = self.variants.into_iter().map(|it| it.id).collect();
+        (self.enabled != Some(false)).then_some(Model { provider: self.provider, id: self.id, variants })
+    }
+}
+
+#[derive(Deserialize)]
+pub struct PermissionShape {
+    id: RequestId,
+    #[serde(rename = "sessionID")]
+    pub session: SessionId,
+    action: String,
+    #[serde(default)]
+    resources: Vec<String>,
+    #[serde(default)]
+    save: Vec<String>,
+    #[serde(default)]
+    metadata: Value,
+    source: Option<Call>,
+}
+
+#[derive(Deserialize)]
+pub struct Call {
+    #[serde(rename = "messageID")]
+    pub step: MessageId,
+    pub id: String,
+}
+
+impl PermissionShape {
+    pub fn shell_call(&self) -> Option<&Call> {
+        self.source.as_ref().filter(|_| self.action == "shell")
+    }
+
+    pub fn into_request(self, command: Option<String>) -> Request {
+        let patches = self.metadata["files"].as_array().into_iter().flatten().filter_map(|file| file["patch"].as_str());
+        let diff = Some(patches.collect::<String>()).filter(|it| !it.is_empty());
+        let permission = Permission { tool: self.action, patterns: self.resources, command, diff, always: self.save };
+        Request {
+            id: self.id,
+            session: self.session,
+            step: self.source.map(|it| it.step),
+            asks: Asks::Permission(permission),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Form {
+    id: RequestId,
+    #[serde(rename = "sessionID")]
+    session: SessionId,
+    fields: Vec<Field>,
+}
+
+#[derive(Deserialize)]
+struct Field {
+    key: String,
+    #[serde(rename = "type")]
+    kind: String,
+    title: Option<String>,
+    description: Option<String>,
+    #[serde(default)]
+    options: Vec<Choice>,
+}
+
+impl From<Form> for Request {
+    fn from(form: Form) -> Request {
+        let question = |field: Field| Question {
+            text: field.description.or(field.title.clone()).unwrap_or_else(|| field.key.clone()),
+            header: field.title.unwrap_or_default(),
+            key: field.key,
+            options: field.options,
+            multiple: field.kind == "multiselect",
+        };
+        let asks = Asks::Question { questions: form.fields.into_iter().map(question).collect() };
+        Request { id: form.id, session: form.session, step: None, asks }
+    }
+}
+
+/// One member of a form's answer.
+pub fn field(question: &Question, labels: &[String]) -> (String, Value) {
+    let value = |label: &String| {
+        let chosen = question.options.iter().find(|option| option.label == *label);
+        chosen.and_then(|option| option.value.clone()).unwrap_or_else(|| label.clone())
+    };
+    let values: Vec<_> = labels.iter().map(value).collect();
+    (question.key.clone(), if question.multiple { json!(values) } else { json!(values.join(", ")) })
+}

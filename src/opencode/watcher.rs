@@ -1,0 +1,84 @@
+//! Follows a server's event stream on a thread of its own, and reconnects.
+
+use std::io::{BufRead, BufReader, Read};
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use super::{Event, Server};
+use crate::http::Http;
+
+/// Both generations send a heartbeat at least twice in this time.
+const STALLED: Duration = Duration::from_secs(35);
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_secs(3);
+
+/// Watches until dropped.
+pub struct Watcher {
+    connections: Http,
+    _alive: Sender<()>,
+}
+
+impl Watcher {
+    pub fn start(server: &Server, mut deliver: impl FnMut(Event) + Send + 'static) -> Watcher {
+        let (wire, connections) = server.wire.separate();
+        let (alive, dropped) = mpsc::channel();
+        let server = server.clone();
+        thread::spawn(move || {
+            let mut pause = FIRST_PAUSE;
+            loop {
+                let (began, (path, mut decode)) = (Instant::now(), server.stream());
+                if let Some(response) = wire.send("GET", path, None, STALLED).ok().filter(|it| it.status() == 200) {
+                    each_datum(response.into_reader(), |datum| decode(datum).into_iter().for_each(&mut deliver));
+                }
+                deliver(Event::Disconnected);
+                pause = if began.elapsed() > LONGEST_PAUSE { FIRST_PAUSE } else { (pause * 2).min(LONGEST_PAUSE) };
+                if dropped.recv_timeout(pause) != Err(RecvTimeoutError::Timeout) {
+                    return;
+                }
+            }
+        });
+        Watcher { connections, _alive: alive }
+    }
+}
+
+impl Drop for Watcher {
+    fn drop(&mut self) {
+        self.connections.close();
+    }
+}
+
+/// Hands over each complete `data:` line until the stream ends or breaks. OpenCode puts an event on one line.
+fn each_datum(stream: impl Read, mut take: impl FnMut(&[u8])) {
+    let mut lines = BufReader::new(stream);
+    loop {
+        let mut line = Vec::new();
+        if lines.read_until(b'\n', &mut line).is_err() || !line.ends_with(b"\n") {
+            return;
+        }
+        if let Some(datum) = line.strip_prefix(b"data:") {
+            take(datum.trim_ascii());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+
+    use proptest::prelude::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn data_arrive_whole_wherever_the_stream_is_cut(data in prop::collection::vec("[a-zé😀:]{1,9}", 0..6), cut: prop::sample::Index) {
+            let mut stream: String = data.iter().map(|it| format!(": heartbeat\r\n\r\ndata: {it}\r\n\r\n")).collect();
+            stream.push_str("data: unfinished");
+            let (head, tail) = stream.as_bytes().split_at(cut.index(stream.len()));
+            let mut seen = Vec::new();
+            super::each_datum(head.chain(tail), |datum| seen.push(String::from_utf8(datum.to_vec()).unwrap()));
+            prop_assert_eq!(seen, data);
+        }
+    }
+}

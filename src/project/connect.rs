@@ -1,0 +1,149 @@
+//! Gets a caller to the right server, starting one if need be.
+
+use std::path::{Path, PathBuf};
+
+use super::address::Address;
+use super::host::{Host, Private};
+use super::{Notes, Place, Project, environment, serve, window};
+use crate::error::{Result, fail, if_found};
+use crate::opencode::program::{self, Program};
+use crate::opencode::{Server, Session, SessionId, service};
+use crate::{config, process, tmux};
+
+/// What the user said about where to go.
+#[derive(Default)]
+pub struct Target {
+    pub address: Option<Address>,
+    pub directory: Option<PathBuf>,
+}
+
+pub struct Connection {
+    pub server: Server,
+    /// Absent for a server that works outside any project of ours.
+    project: Option<Project>,
+    _private: Option<Private>,
+}
+
+impl Connection {
+    /// `is_person` says that someone at a terminal sees the notes.
+    pub fn open(target: &Target, notes: Notes, is_person: bool) -> Result<Connection> {
+        let here = || {
+            Place::of(
+                &super::canonical(target.directory.as_deref().unwrap_or(Path::new(".")))?,
+                is_person.then_some(notes),
+            )
+        };
+        let Some(address) = &target.address else {
+            return match here()? {
+                Place::Project(project) => Connection::to(project, notes),
+                Place::HandStarted(server) => Ok(Connection::over(server)),
+            };
+        };
+        if let Some(project) = address.project()? {
+            if target.directory.is_some() && !matches!(here()?, Place::Project(named) if named == project) {
+                fail!("the address is for {}, but -C names another project; leave one of them out", project.directory);
+            }
+            return Connection::to(project, notes);
+        }
+        let is_meant = |server: &Server| server.endpoint().url == address.endpoint.url;
+        if let Some(shared) = service::running("").filter(is_meant) {
+            let Place::Project(project) = here()? else { fail!("name a project on the service with -C DIR") };
+            return Ok(Connection::over(shared.at(&project.directory)));
+        }
+        let directory = target.directory.as_deref().map(|it| directory_on(address, it)).transpose()?;
+        Ok(Connection::over(match Host::servers()?.into_iter().find(is_meant) {
+            Some(ours) => ours.at(directory.as_deref().unwrap_or(ours.directory())),
+            None => Server::ask(address.endpoint.clone(), directory.as_deref())?,
+        }))
+    }
+
+    fn to(project: Project, notes: Notes) -> Result<Connection> {
+        let directory = super::canonical(project.directory.as_ref())?;
+        let found = match serve::running(&project)? {
+            Some((_, server)) => Some(server),
+            None => hand_started(Some(&directory))?,
+        };
+        let (server, _private) = match found {
+            Some(server) => (server, None),
+            None if tmux::is_installed() => (serve::serve(&project, false, notes)?.server, None),
+            None => {
+                let environment = environment::of_user(&directory);
+                match Program::find(&environment)? {
+                    program if program.uses_service() => {
+                        (serve::start_service(&program, &environment, &directory, notes)?, None)
+                    }
+                    program => Private::start(program, environment, &directory)?,
+                }
+            }
+        };
+        Ok(Connection { server, project: Some(project), _private })
+    }
+
+    fn over(server: Server) -> Connection {
+        let is_local = server.endpoint().local_port().is_some();
+        let project =
+            Project::containing(server.directory()).filter(|it| is_local && it.directory == server.directory());
+        Connection { server, project, _private: None }
+    }
+
+    /// The other server on which this session is busy, if any. Servers share sessions but not what is running.
+    pub fn busy_elsewhere(&self, session: &SessionId) -> Result<Option<Server>> {
+        let Some(project) = &self.project else { return Ok(None) };
+        let directory = Some(self.server.directory());
+        let by_hand =
+            if self.server.endpoint().local_port() == Some(default_port()?) { None } else { hand_started(directory)? };
+        let own = Host(project.id()).server()?.map(|it| it.at(&project.directory));
+        let mut others = [own, service::running(&project.directory), by_hand].into_iter().flatten();
+        let is_other =
+            |it: &Server| it.generation == self.server.generation && it.endpoint().url != self.server.endpoint().url;
+        Ok(others.find(|it| is_other(it) && it.version().is_ok() && it.busy().is_ok_and(|busy| busy.contains(session))))
+    }
+
+    /// Has the project's TUI show the session.
+    pub fn show(&self, session: &Session) -> Result<()> {
+        self.project.as_ref().map_or(Ok(()), |project| window::follow(project, &self.server, session))
+    }
+
+    /// After the server died under a turn, makes sure that the turn is not resumed behind its user's back.
+    pub fn close_cut_turn(&self, session: &SessionId) -> Result<()> {
+        if !self.server.leaves_turns_to_resume() || self.server.endpoint().local_port().is_none() {
+            return Ok(());
+        }
+        let directory = self.server.directory();
+        if service::running(directory).is_none() {
+            // Unlike the service, a plain server resumes nothing when it starts.
+            let environment = environment::of_user(directory);
+            let (server, _private) = Private::start(Program::find(&environment)?, environment, directory)?;
+            if_found(server.close(session))?;
+        }
+        let Some(service) = service::running(directory) else { return Ok(()) };
+        if_found(service.abort(session).and_then(|()| service.close(session))).map(drop)
+    }
+}
+
+/// `-C` beside an address: a local project, or a path that exists only where the server runs.
+fn directory_on(address: &Address, named: &Path) -> Result<String> {
+    let is_here = address.endpoint.local_port().is_some() && named.exists();
+    match named.to_str().filter(|_| named.is_absolute() && !is_here) {
+        Some(elsewhere) => Ok(elsewhere.trim_end_matches('/').into()),
+        None => super::canonical(named).map(|it| Project::containing(&it).map_or(it, |project| project.directory)),
+    }
+}
+
+fn default_port() -> Result<u16> {
+    config::number("AGENTP_DEFAULT_PORT", 4096)
+}
+
+/// A server that this user started by hand on the default port, in this directory or else in its own.
+pub(super) fn hand_started(directory: Option<&str>) -> Result<Option<Server>> {
+    let port = default_port()?;
+    if !process::we_listen_on(port) {
+        return Ok(None);
+    }
+    let url = format!("http://127.0.0.1:{port}");
+    let is_known = Host::servers()?.into_iter().chain(service::running("")).any(|it| it.endpoint().url == url);
+    // One that refuses the user's password is somebody else's business.
+    Ok((!is_known && Server::is_opencode(&url))
+        .then(|| Server::ask(program::users_endpoint(&url), directory).ok())
+        .flatten())
+}

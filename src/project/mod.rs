@@ -1,0 +1,18 @@
+//! Which directory, and which server: discovery, the registry, and starting, stopping and reviving.
+
+pub mod address;
+mod connect;
+mod environment;
+mod hint;
+pub mod host;
+mod lookup;
+pub mod registry;
+mod serve;
+pub mod window;
+
+pub use connect::{Connection, Target};
+pub use lookup::{Place, Project, canonical, upward};
+pub use serve::{Listed, Served, describe, kill, list, log, reach, resurrect, running, serve};
+
+/// Something that a person at a terminal would want to hear while they wait.
+pub type Notes<'a> = &'a dyn Fn(String);

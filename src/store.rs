@@ -1,0 +1,178 @@
+//! The only door to the state directory: private, versioned, atomically written files, locks and logs.
+
+use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Context, Result, fail};
+use crate::{config, text};
+
+/// A format kept on disk.
+pub trait Stored: Serialize + DeserializeOwned {
+    const VERSION: u32;
+}
+
+#[derive(Serialize)]
+struct Versioned<'a, T> {
+    version: u32,
+    #[serde(flatten)]
+    content: &'a T,
+}
+
+#[derive(Deserialize)]
+struct Version {
+    version: u32,
+}
+
+pub fn path(name: &str) -> PathBuf {
+    config::state_home().join("agentp").join(name)
+}
+
+/// A damaged or newer file is an error, so that nobody goes on to overwrite it.
+pub fn read<T: Stored>(path: &Path) -> Result<Option<T>> {
+    let bytes = match fs::read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        other => other.context(|| format!("cannot read {}", path.display()))?,
+    };
+    let damaged = || format!("{} is damaged; repair it or move it away", path.display());
+    if serde_json::from_slice::<Version>(&bytes).context(damaged)?.version > T::VERSION {
+        fail!("{} was written by a newer agentp; upgrade this one", path.display());
+    }
+    serde_json::from_slice(&bytes).map(Some).context(damaged)
+}
+
+pub fn write<T: Stored>(path: &Path, content: &T) -> Result<()> {
+    let versioned = Versioned { version: T::VERSION, content };
+    let bytes = serde_json::to_vec(&versioned).context(|| format!("cannot encode {}", path.display()))?;
+    make_parent(path).and_then(|()| replace(path, &bytes, 0o600)).context(|| cannot_write(path))
+}
+
+/// Puts a whole new file in place, so that readers see the old content or the new, and no symlink is followed.
+pub fn replace(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
+    let draft = path.with_file_name(format!(".{}.tmp", text::random_word(12)));
+    let mut file = OpenOptions::new().write(true).create_new(true).mode(mode).open(&draft)?;
+    file.write_all(bytes).and_then(|()| file.sync_data()).and_then(|()| fs::rename(&draft, path)).inspect_err(|_| {
+        // The first error is the one worth reporting.
+        let _ = fs::remove_file(&draft);
+    })
+}
+
+pub fn remove(path: &Path) -> Result<()> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        other => other.context(|| format!("cannot remove {}", path.display())),
+    }
+}
+
+/// The stored files in one folder, by name.
+pub fn list(folder: &str) -> Result<Vec<PathBuf>> {
+    let folder = path(folder);
+    let entries = match fs::read_dir(&folder) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+        other => other.context(|| format!("cannot list {}", folder.display()))?,
+    };
+    let paths = entries.flatten().map(|entry| entry.path());
+    let mut paths: Vec<_> = paths.filter(|path| path.extension().is_some_and(|it| it == "json")).collect();
+    paths.sort();
+    Ok(paths)
+}
+
+/// A private file with no name, gone when it is closed.
+pub fn scratch() -> Result<File> {
+    let path = path(&format!(".{}.tmp", text::random_word(12)));
+    let file = open(&path)?;
+    remove(&path)?;
+    Ok(file)
+}
+
+fn open(path: &Path) -> Result<File> {
+    let open = || OpenOptions::new().read(true).append(true).create(true).mode(0o600).open(path);
+    open().or_else(|_| make_parent(path).and_then(|()| open())).context(|| cannot_write(path))
+}
+
+fn make_parent(path: &Path) -> io::Result<()> {
+    path.parent().map_or(Ok(()), |parent| DirBuilder::new().recursive(true).mode(0o700).create(parent))
+}
+
+fn cannot_write(path: &Path) -> String {
+    format!("cannot write {} (make room or fix its permissions, or set XDG_STATE_HOME)", path.display())
+}
+
+/// Held across processes until dropped, or until its process dies.
+pub struct Lock {
+    path: PathBuf,
+    _file: File,
+}
+
+impl Lock {
+    pub fn wait(name: &str) -> Result<Lock> {
+        loop {
+            if let Some(lock) = Lock::take(name, |file| file.lock().map_err(TryLockError::Error))? {
+                return Ok(lock);
+            }
+        }
+    }
+
+    pub fn if_free(name: &str) -> Result<Option<Lock>> {
+        Lock::take(name, File::try_lock)
+    }
+
+    pub fn is_held(name: &str) -> bool {
+        File::open(Lock::path(name)).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    }
+
+    fn take(name: &str, lock: impl Fn(&File) -> std::result::Result<(), TryLockError>) -> Result<Option<Lock>> {
+        let path = Lock::path(name);
+        loop {
+            let file = open(&path)?;
+            match lock(&file) {
+                Err(TryLockError::WouldBlock) => return Ok(None),
+                other => other.context(|| format!("cannot lock {}", path.display()))?,
+            }
+            // The last holder unlinks the file, and a lock on an unlinked file excludes nobody.
+            if file.metadata().is_ok_and(|held| fs::metadata(&path).is_ok_and(|named| named.ino() == held.ino())) {
+                return Ok(Some(Lock { path, _file: file }));
+            }
+        }
+    }
+
+    fn path(name: &str) -> PathBuf {
+        path("locks").join(name)
+    }
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        // A leftover lock file is empty and harmless.
+        let _ = fs::remove_file(&self.path);
+    }
+}
+
+/// A log that keeps at most two files of `Log::LIMIT` bytes.
+pub struct Log {
+    path: PathBuf,
+    file: File,
+}
+
+impl Log {
+    const LIMIT: u64 = 2 << 20;
+
+    pub fn open(path: &Path) -> Result<Log> {
+        Ok(Log { path: path.into(), file: open(path)? })
+    }
+
+    /// Logging never stops the work that is being logged, so failures are dropped.
+    pub fn append(&mut self, bytes: &[u8]) {
+        if self.file.metadata().is_ok_and(|it| it.len() > Log::LIMIT)
+            && fs::rename(&self.path, self.path.with_extension("old")).is_ok()
+            && let Ok(fresh) = open(&self.path)
+        {
+            self.file = fresh;
+        }
+        let _ = self.file.write_all(bytes);
+    }
+}
