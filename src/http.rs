@@ -40,6 +40,11 @@ impl Http {
         Http(base_config().proxy(None).build().new_agent())
     }
 
+    /// Goes through the proxy that the environment names, if any.
+    pub fn proxied() -> Http {
+        Http(base_config().build().new_agent())
+    }
+
     pub fn send(&self, request: &Request) -> Result<Response, HttpError> {
         let mut head = ureq::http::Request::builder().method(request.method).uri(request.url);
         for (name, value) in request.headers {

@@ -9,6 +9,7 @@ mod opencode;
 mod process;
 mod project;
 mod store;
+pub mod telegram;
 mod text;
 mod tmux;
 
