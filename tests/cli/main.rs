@@ -1,0 +1,5 @@
+#[path = "../support/mod.rs"]
+mod support;
+
+mod telegram_api;
+mod telegram_text;
