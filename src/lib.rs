@@ -4,7 +4,7 @@ pub mod cli;
 mod config;
 mod error;
 mod git;
-mod http;
+pub mod http;
 mod opencode;
 mod process;
 mod project;
