@@ -14,6 +14,7 @@ RELEASE := RUSTFLAGS='$(strip $(RUSTFLAGS) $(STATIC))' $(CARGO) build --locked -
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 DIST := agentp-$(VERSION)-$(TARGET)
 TOOLS := sh tests/tools.sh
+LINTERS := target/tools/linters/node_modules/.bin
 
 .PHONY: build run demo test lint bench install uninstall dist
 
@@ -38,9 +39,12 @@ test:
 
 lint:
 	@$(TOOLS) need mandoc shellcheck
+	@$(TOOLS) linters
 	$(CARGO) fmt --check
 	$(CARGO) clippy --locked --all-targets -- -D warnings
 	shellcheck .ci/run tests/tools.sh
+	$(LINTERS)/eslint --config .ci/eslint.config.mjs --max-warnings 0 .
+	for config in .ci/tsconfig.*.json; do $(LINTERS)/tsc --project "$$config" || exit; done
 	mandoc -Tlint -Wwarning man/*
 
 bench: build

@@ -172,6 +172,20 @@ pub fn descendants(root: Pid) -> Vec<Pid> {
     found.split_off(1)
 }
 
+/// How many programs run with such a command line. A wrapper and what it has started count as one.
+pub fn count(is_meant: impl Fn(&str) -> bool) -> usize {
+    let meant: Vec<_> = running().into_iter().filter(|it| is_meant(&it.command)).collect();
+    meant.iter().filter(|it| !meant.iter().any(|other| other.pid == it.parent)).count()
+}
+
+/// Whether it has been stopped, as by Ctrl-Z.
+pub fn is_suspended(pid: Pid) -> bool {
+    if cfg!(target_os = "linux") {
+        return state_and_parent(Path::new(&format!("/proc/{pid}"))).is_some_and(|(state, _)| state == "T");
+    }
+    output(Command::new("ps").args(["-o", "stat=", "-p", &pid.to_string()])).trim_start().starts_with('T')
+}
+
 /// Asks processes to end, and kills those that do not.
 pub fn end(pids: &[Pid]) {
     for (how, patience) in [(libc::SIGTERM, 3), (libc::SIGKILL, 2)] {

@@ -3,6 +3,7 @@
 #   need TOOL...    installs missing system tools, or names the command that does
 #   opencode 1 2    fetches each generation into target/tools/opencode-N/bin
 #   node-trio       fetches the Node.js agentp into target/tools/node-trio/bin
+#   linters         installs ESLint and TypeScript into target/tools/linters
 set -eu
 
 tools=$(cd "$(dirname "$0")/.." && pwd)/target/tools
@@ -105,11 +106,25 @@ opencode() {
   done
 }
 
+linters() {
+  folder=$tools/linters
+  set -- eslint@9.39.1 @eslint/js@9.39.1 globals@16.5.0 typescript@5.9.3 @types/node@22.19.1
+  need node
+  [ "$(cat "$folder/.fetched" 2>/dev/null)" != "$*" ] || return 0
+  need npm
+  echo "Fetching $*" >&2
+  mkdir -p "$folder"
+  npm install --prefix "$folder" --loglevel=error --ignore-scripts --no-audit --no-fund --save-exact "$@" >&2 ||
+    die "cannot fetch the linters; check that \`npm view eslint\` works"
+  echo "$*" >"$folder/.fetched"
+}
+
 verb=${1:-}
 [ $# = 0 ] || shift
 case $verb in
   need) need "$@" ;;
   opencode) opencode "$@" ;;
   node-trio) fetch node-trio "agentp@${NODE_TRIO_VERSION:-0.12.0}" ;;
-  *) die "usage: tools.sh need TOOL... | opencode GENERATION... | node-trio" ;;
+  linters) linters ;;
+  *) die "usage: tools.sh need TOOL... | opencode GENERATION... | node-trio | linters" ;;
 esac

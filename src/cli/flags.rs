@@ -180,6 +180,11 @@ impl Parsed {
         self.command.name == command.name
     }
 
+    /// Whether it is this subcommand of the tool, or one below that.
+    pub fn is_within(&self, command: &Command) -> bool {
+        self.path.split(' ').nth(1) == Some(command.name)
+    }
+
     pub fn has(&self, flag: &Flag) -> bool {
         self.value(flag).is_some()
     }

@@ -5,6 +5,7 @@ mod completions;
 mod flags;
 mod install;
 mod ocmux;
+mod plugin;
 mod print;
 mod sessions;
 
@@ -49,6 +50,9 @@ fn dispatch(mut arguments: Vec<OsString>) -> Result<()> {
     let tool = |name: &std::ffi::OsStr| TOOLS[1..].iter().find(|tool| name == tool.command.name);
     let called = arguments.first().and_then(|it| Path::new(it).file_name()).and_then(tool);
     arguments.drain(..arguments.len().min(1));
+    if arguments.first().is_some_and(|it| it == plugin::COMPANION_SUBCOMMAND) {
+        return plugin::accompany();
+    }
     if arguments.first().is_some_and(|it| it == host::SUBCOMMAND || it == window::TUI_SUBCOMMAND) {
         return internal(&arguments);
     }

@@ -10,7 +10,7 @@ use super::flags::{Command, Flag, Parsed};
 use super::print;
 use crate::error::{Context, Error, Result, fail};
 use crate::opencode::program;
-use crate::project::{self, Listed, Place, Project, Served, address, registry};
+use crate::project::{self, Listed, Place, Project, Served, address, plain, registry};
 use crate::{config, git, text, tmux};
 
 const LONG: Flag = Flag::new("long", "", "Print the directory after the address").short('l');
@@ -114,7 +114,8 @@ fn directory(typed: &str) -> Result<String> {
     let is_meant = |served: &Path| {
         served.file_name() == Some(typed.as_ref()) || std::path::absolute(typed).is_ok_and(|it| it == served)
     };
-    let served = registry::all()?.into_iter().map(|record| record.directory);
+    let open = plain::directories()?.into_iter().filter(|it| !registry::has(it));
+    let served = registry::all()?.into_iter().map(|record| record.directory).chain(open);
     match &served.filter(|it| is_meant(Path::new(it))).collect::<Vec<_>>()[..] {
         [only] => Ok(only.clone()),
         [] if typed.contains('/') || typed == "." => existing,

@@ -2,6 +2,7 @@
 
 pub mod catalog;
 pub mod history;
+pub mod plugin;
 pub mod program;
 mod server;
 pub mod sessions;

@@ -147,6 +147,14 @@ pub fn users_endpoint(url: &str) -> Endpoint {
     Endpoint { url: url.into(), username: config::get(config::USERNAME), password }
 }
 
+/// How many TUIs on this machine are attached to the server, and would all obey `Api::show`.
+pub fn attached_tuis(server: &Endpoint) -> usize {
+    let Some(port) = server.local_port() else { return 0 };
+    let addresses = ["127.0.0.1", "localhost"].map(|host| format!("http://{host}:{port}"));
+    let is_address = |word: &str| addresses.iter().any(|it| it == word.trim_end_matches('/'));
+    process::count(|command| command.split(' ').skip_while(|it| *it != "attach").any(is_address))
+}
+
 /// The address in the line with which a server says that it is ready.
 pub fn listening_url(line: &str) -> Option<&str> {
     line.split_once("server listening on ")?.1.split_whitespace().next()

@@ -87,6 +87,13 @@ pub trait Api: Send + Sync {
 
     /// Moves every TUI on this server to a session. `false` where the server cannot.
     fn show(&self, session: &SessionId) -> Result<bool>;
+    /// Moves the TUI in this directory's window, and no other. `false` where it cannot be singled out.
+    fn show_in_window(&self, session: &SessionId) -> Result<bool>;
+    /// Shows a passing notice in this directory's TUIs. `false` where none can be reached.
+    fn toast(&self, text: &str) -> Result<bool>;
+    /// Runs one of the TUI's own commands, named as after the slash, in the project's TUI. `false` where that
+    /// cannot be reached; an unknown name is `Kind::NotFound`.
+    fn tui_command(&self, slash_name: &str) -> Result<bool>;
     /// Ends the turns and helper processes of this directory.
     fn release(&self) -> Result<()>;
     /// Ends those of every directory, before the server is stopped.

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::address::Address;
 use super::host::{Host, Private};
-use super::{Notes, Place, Project, environment, serve, window};
+use super::{Notes, Place, Project, environment, plain, serve, window};
 use crate::error::{Result, fail, if_found};
 use crate::opencode::program::{self, Program};
 use crate::opencode::{Server, Session, SessionId, service};
@@ -51,19 +51,27 @@ impl Connection {
             return Ok(Connection::over(shared.at(&project.directory)));
         }
         let directory = target.directory.as_deref().map(|it| directory_on(address, it)).transpose()?;
-        Ok(Connection::over(match Host::servers()?.into_iter().find(is_meant) {
+        Ok(Connection::over(match Host::servers()?.into_iter().chain(plain::servers()?).find(is_meant) {
             Some(ours) => ours.at(directory.as_deref().unwrap_or(ours.directory())),
             None => Server::ask(address.endpoint.clone(), directory.as_deref())?,
         }))
     }
 
+    /// The project's server if one is up, OpenCode's service included. It starts nothing.
+    pub fn existing(project: &Project) -> Result<Option<Server>> {
+        Ok(Connection::found(project)?.or_else(|| service::running(&project.directory)))
+    }
+
+    fn found(project: &Project) -> Result<Option<Server>> {
+        if let Some((_, server)) = serve::running(project)? {
+            return Ok(Some(server));
+        }
+        plain::server(project)?.map_or_else(|| hand_started(Some(&project.directory)), |it| Ok(Some(it)))
+    }
+
     fn to(project: Project, notes: Notes) -> Result<Connection> {
         let directory = super::canonical(project.directory.as_ref())?;
-        let found = match serve::running(&project)? {
-            Some((_, server)) => Some(server),
-            None => hand_started(Some(&directory))?,
-        };
-        let (server, _private) = match found {
+        let (server, _private) = match Connection::found(&project)? {
             Some(server) => (server, None),
             None if tmux::is_installed() => (serve::serve(&project, false, notes)?.server, None),
             None => {
@@ -93,7 +101,8 @@ impl Connection {
         let by_hand =
             if self.server.endpoint().local_port() == Some(default_port()?) { None } else { hand_started(directory)? };
         let own = Host(project.id()).server()?.map(|it| it.at(&project.directory));
-        let mut others = [own, service::running(&project.directory), by_hand].into_iter().flatten();
+        let announced = plain::serving(project)?;
+        let mut others = [own, service::running(&project.directory), by_hand].into_iter().flatten().chain(announced);
         let is_other =
             |it: &Server| it.generation == self.server.generation && it.endpoint().url != self.server.endpoint().url;
         Ok(others.find(|it| is_other(it) && it.version().is_ok() && it.busy().is_ok_and(|busy| busy.contains(session))))

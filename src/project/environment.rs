@@ -5,14 +5,15 @@ use std::io::{Read, Seek};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
+use crate::opencode::plugin::WINDOW_VARIABLE;
 use crate::opencode::program::Environment;
 use crate::{config, process, store};
 
 const SHELL_PATIENCE: Duration = Duration::from_secs(10);
 const MARK: &str = "agentp-environment-follows";
 /// These describe the caller's terminal, editor or bot, and must not follow a server around.
-const NOT_PASSED_ON: [&str; 9] =
-    [config::BOT_TOKEN, "TMUX_PANE", "NVIM", "VIM", "VIMRUNTIME", "MYVIMRC", "OLDPWD", "SHLVL", "_"];
+const NOT_PASSED_ON: [&str; 10] =
+    [config::BOT_TOKEN, WINDOW_VARIABLE, "TMUX_PANE", "NVIM", "VIM", "VIMRUNTIME", "MYVIMRC", "OLDPWD", "SHLVL", "_"];
 
 /// The caller's variables, over those of the settings file, over those of the user's start-up files.
 pub fn of_user(directory: &str) -> Environment {

@@ -6,6 +6,7 @@ mod environment;
 mod hint;
 pub mod host;
 mod lookup;
+pub mod plain;
 pub mod registry;
 mod serve;
 pub mod window;

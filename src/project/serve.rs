@@ -8,7 +8,7 @@ use super::hint::{self, Hint};
 use super::host::{self, Host, Launch};
 use super::registry::{self, Hosting, Record};
 use super::window::Window;
-use super::{Notes, Project, address, connect, environment};
+use super::{Notes, Project, address, connect, environment, plain};
 use crate::error::{Error, Kind, Result, fail};
 use crate::opencode::program::{Environment, Program};
 use crate::opencode::{Server, service};
@@ -38,7 +38,8 @@ pub fn running(project: &Project) -> Result<Option<(Record, Server)>> {
     Ok(server.map(|server| (record, server)))
 }
 
-/// Makes sure that the project has a server that answers and, with tmux, a window with its TUI in front.
+/// Makes sure that the project has a server that answers and, with tmux, a window with its TUI in front. A plain
+/// TUI is both, and stays where it is.
 pub fn serve(project: &Project, print_logs: bool, notes: Notes) -> Result<Served> {
     // A switch is the common case: it takes no lock, and asks the server and tmux at once.
     if let Some((record, server)) = running(project)? {
@@ -51,6 +52,9 @@ pub fn serve(project: &Project, print_logs: bool, notes: Notes) -> Result<Served
             tmux::bring_forward(tui)?;
             return served(project, &record, server);
         }
+    } else if let Some(server) = plain::server(project)? {
+        notes(format!("Using the OpenCode TUI that is open on {}", project.directory));
+        return Ok(Served { address: plain_address(project, &server)?, server });
     }
     let _changing = registry::lock(&project.root)?;
     let (mut record, server) = match answering(project)? {
@@ -72,6 +76,10 @@ pub fn reach(project: &Project, notes: Notes) -> Result<Served> {
 
 fn served(project: &Project, record: &Record, server: Server) -> Result<Served> {
     Ok(Served { address: address::of(project, record.hosting, &server.endpoint().url)?, server })
+}
+
+fn plain_address(project: &Project, server: &Server) -> Result<String> {
+    address::of(project, Hosting::Dedicated, &server.endpoint().url)
 }
 
 /// A server that is there but silent may be hard at work, so it is reported and never replaced unasked.
@@ -179,6 +187,9 @@ pub fn resurrect(project: &Project, print_logs: bool, notes: Notes) -> Result<Se
 fn stop(project: &Project) -> Result<Window> {
     let window = Window::of(&project.root);
     if !registry::has(&project.root) && !hint::exists(&project.root) && window.index().is_none() {
+        if plain::server(project)?.is_some() {
+            fail!("{} is open in an OpenCode TUI that ocmux did not start; quit it there", project.directory);
+        }
         fail!("{} is not served; `ocmux list` shows what is, and `ocmux serve` starts it", project.root);
     }
     let worktrees = address::forget_worktrees(&project.root)?;
@@ -192,22 +203,37 @@ fn stop(project: &Project) -> Result<Window> {
     Ok(window)
 }
 
-/// Every served project: those with a window in its order, then the others.
+/// Every served project: those with a window in its order, then the others, then those of plain TUIs.
 pub fn list() -> Result<Vec<Listed>> {
     let (panes, mut records) = (tmux::panes(), registry::all()?);
     let place =
         |directory: &str| panes.iter().position(|pane| pane.project == text::short_id(directory)).unwrap_or(usize::MAX);
     records.sort_by_cached_key(|it| (place(&it.directory), it.directory.clone()));
     // In parallel, so that servers which hang cost one wait together.
-    thread::scope(|scope| {
+    let mut listed = thread::scope(|scope| {
         let asking: Vec<_> = records.into_iter().map(|record| scope.spawn(|| describe(record))).collect();
-        asking.into_iter().filter_map(|thread| thread.join().ok()).collect()
-    })
+        asking.into_iter().filter_map(|thread| thread.join().ok()).collect::<Result<Vec<_>>>()
+    })?;
+    for directory in plain::directories()?.into_iter().filter(|it| !registry::has(it)) {
+        listed.extend(describe_plain(&Project::rooted_at(&directory))?);
+    }
+    Ok(listed)
+}
+
+fn describe_plain(project: &Project) -> Result<Option<Listed>> {
+    let Some(server) = plain::server(project)? else { return Ok(None) };
+    Ok(Some(Listed { directory: project.directory.clone(), address: plain_address(project, &server)?, is_alive: true }))
 }
 
 pub fn describe(record: Record) -> Result<Listed> {
     let project = Project::rooted_at(&record.directory);
-    let server = running(&project)?.map(|(_, server)| server).filter(|it| it.version().is_ok());
+    let server = running(&project)?.map(|(_, server)| server);
+    if server.is_none()
+        && let Some(listed) = describe_plain(&project)?
+    {
+        return Ok(listed);
+    }
+    let server = server.filter(|it| it.version().is_ok());
     Ok(Listed {
         is_alive: server.is_some(),
         address: server.map_or(Ok(record.address), |it| address::of(&project, record.hosting, &it.endpoint().url))?,

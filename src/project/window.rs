@@ -3,9 +3,10 @@
 use std::os::unix::process::CommandExt;
 
 use super::registry::{self, Hosting, Record};
-use super::{Project, environment};
+use super::{Project, environment, plain};
 use crate::error::{Error, Result, fail, if_found};
-use crate::opencode::program::Screen;
+use crate::opencode::plugin::WINDOW_VARIABLE;
+use crate::opencode::program::{self, Screen};
 use crate::opencode::{Server, Session, SessionId, sessions};
 use crate::store::Lock;
 use crate::tmux::{self, Job, Pane, Role};
@@ -85,7 +86,11 @@ fn login_of(server: &Server) -> String {
 /// Has the project's TUI show a session. It moves only when the session changes, since moving can cost a draft.
 pub fn follow(project: &Project, server: &Server, session: &Session) -> Result<()> {
     let is_new = |record: &Record| record.shown.as_ref() != Some(&session.id);
-    if session.is_side_job || session.parent.is_some() || !registry::get(&project.root)?.is_some_and(|it| is_new(&it)) {
+    if session.is_side_job || session.parent.is_some() {
+        return Ok(());
+    }
+    plain::follow(server, session)?;
+    if !registry::get(&project.root)?.is_some_and(|it| is_new(&it)) {
         return Ok(());
     }
     let _changing = registry::lock(&project.root)?;
@@ -101,7 +106,10 @@ pub fn follow(project: &Project, server: &Server, session: &Session) -> Result<(
     let can_be_told = record.hosting == Hosting::Dedicated
         && screen != Screen::Starting
         && before.as_ref().map_or(&project.root, |it| &it.directory) == &session.directory;
-    if is_there || (can_be_told && server.show(&session.id)?) {
+    if server.at(&project.root).show_in_window(&session.id)?
+        || is_there
+        || (can_be_told && program::attached_tuis(server.endpoint()) <= 1 && server.show(&session.id)?)
+    {
         record.shown = Some(session.id.clone());
         return registry::put(&record);
     }
@@ -119,6 +127,7 @@ pub fn run_tui(root: &str, directory: &str, session: Option<SessionId>) -> Resul
     let mut environment = environment::of_user(directory);
     environment.extend(record.variables);
     environment.extend(std::env::var("TMUX_PANE").map(|pane| ("TMUX_PANE".into(), pane)));
+    environment.insert(WINDOW_VARIABLE.into(), root.into());
     let cause = record.program.tui(&environment, &server, session.as_ref()).exec();
     Err(Error::failed(format!("cannot run OpenCode's TUI ({cause}); run `ocmux resurrect`")))
 }

@@ -2,5 +2,6 @@
 mod support;
 
 mod answers;
+mod plugin;
 mod telegram_api;
 mod telegram_text;

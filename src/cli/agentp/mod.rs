@@ -16,7 +16,7 @@ use self::input::Input;
 pub use self::options::{COMMAND, DIRECTORY, SERVER, target};
 use self::options::{GET_LAST, JSON, NO_STDIN, Options, SessionChoice};
 use super::flags::Parsed;
-use super::{install, print, sessions};
+use super::{install, plugin, print, sessions};
 use crate::config;
 use crate::error::{Error, Kind, Result, fail};
 use crate::opencode::{self, history};
@@ -47,6 +47,7 @@ pub fn run(arguments: Vec<OsString>) -> Result<()> {
 
 fn subcommand(parsed: &Parsed, mut input: Input) -> Result<()> {
     let run = match parsed {
+        _ if parsed.is_within(&plugin::COMMAND) => plugin::run,
         _ if parsed.is(&install::INSTALL) => install::install,
         _ if parsed.is(&install::UNINSTALL) => install::uninstall,
         _ => sessions::run,

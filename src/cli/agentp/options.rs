@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::output::Format;
 use crate::cli::flags::{Command, Flag, Parsed};
-use crate::cli::{install, sessions};
+use crate::cli::{install, plugin, sessions};
 use crate::config;
 use crate::error::{Result, fail};
 use crate::opencode::{Settings, catalog};
@@ -38,7 +38,7 @@ const FLAGS: &[Flag] = &[
 ];
 
 pub const COMMAND: Command = Command {
-    subcommands: &[&sessions::COMMAND, &install::INSTALL, &install::UNINSTALL],
+    subcommands: &[&sessions::COMMAND, &plugin::COMMAND, &install::INSTALL, &install::UNINSTALL],
     ..Command::new(
         "agentp",
         "[INSTRUCTION...] [URL|PORT]",

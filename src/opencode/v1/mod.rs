@@ -2,6 +2,7 @@
 
 pub mod events;
 mod shapes;
+mod tui;
 
 use std::collections::{HashMap, HashSet};
 
@@ -181,6 +182,18 @@ impl Api for Adapter {
 
     fn show(&self, session: &SessionId) -> Result<bool> {
         self.0.act("POST", "/tui/select-session", &json!({"sessionID": session})).map(|()| true)
+    }
+
+    fn show_in_window(&self, _: &SessionId) -> Result<bool> {
+        Ok(false)
+    }
+
+    fn toast(&self, text: &str) -> Result<bool> {
+        tui::toast(&self.0, text)
+    }
+
+    fn tui_command(&self, slash_name: &str) -> Result<bool> {
+        tui::command(&self.0, slash_name)
     }
 
     fn release(&self) -> Result<()> {

@@ -11,6 +11,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Map, Value, json};
 
 use self::shapes::{CatalogModel, Form, InboxItem, Message, PermissionShape};
+use super::plugin::remote;
 use super::server::Api;
 use super::types::*;
 use super::wire::{self, Location, ModelShape, SessionShape, Wire, without_nulls};
@@ -226,6 +227,18 @@ impl Api for Adapter {
 
     fn show(&self, _: &SessionId) -> Result<bool> {
         Ok(false)
+    }
+
+    fn show_in_window(&self, session: &SessionId) -> Result<bool> {
+        remote::show(&self.0, session)
+    }
+
+    fn toast(&self, text: &str) -> Result<bool> {
+        remote::toast(&self.0, text)
+    }
+
+    fn tui_command(&self, slash_name: &str) -> Result<bool> {
+        remote::command(&self.0, slash_name)
     }
 
     fn release(&self) -> Result<()> {

@@ -1,0 +1,117 @@
+//! `agentp plugin`, and the process that the plugin keeps beside each OpenCode.
+
+use std::path::PathBuf;
+use std::{env, io};
+
+use serde::Deserialize;
+
+use super::agentp::DIRECTORY;
+use super::flags::{Command, Parsed};
+use super::print;
+use crate::error::{Context, Result, fail};
+use crate::opencode::SessionId;
+use crate::opencode::plugin;
+use crate::opencode::plugin::entries::{Announced, Registration};
+use crate::project::{self, Connection, Project, plain};
+use crate::store::{self, Log};
+use crate::{config, process, text};
+
+pub const COMPANION_SUBCOMMAND: &str = "__plugin";
+
+const INSTALL: Command = Command::new("install", "", "Write the plugin into OpenCode's configuration folder", &[]);
+const UNINSTALL: Command = Command::new("uninstall", "", "Remove the plugin", &[]);
+const TOAST: Command = Command::new("toast", "TEXT...", "Show a passing notice in the project's TUI", &[DIRECTORY]);
+const RUN: Command = Command::new("run", "NAME", "Run a slash command of the project's TUI", &[DIRECTORY]);
+pub const COMMAND: Command = Command {
+    subcommands: &[&INSTALL, &UNINSTALL, &TOAST, &RUN],
+    ..Command::new("plugin", "COMMAND", "Install, remove or try the OpenCode plugin", &[])
+};
+
+pub fn run(parsed: &Parsed) -> Result<()> {
+    if parsed.is(&TOAST) || parsed.is(&RUN) {
+        return tell_tui(parsed);
+    }
+    parsed.operands(0)?;
+    let folder = plugin::folder();
+    let folder = folder.display();
+    if parsed.is(&INSTALL) {
+        plugin::install(&lasting_path()?)?;
+        print::out(&format!("Installed the plugin in {folder}; restart any OpenCode that is running\n"))
+    } else if !parsed.is(&UNINSTALL) {
+        Err(parsed.misuse("say install, uninstall, toast or run"))
+    } else if plugin::uninstall()? {
+        print::out(&format!("Removed the plugin from {folder}; restart any OpenCode that is running\n"))
+    } else {
+        print::out(&format!("The plugin is not installed in {folder}\n"))
+    }
+}
+
+fn tell_tui(parsed: &Parsed) -> Result<()> {
+    let words = parsed.operands(if parsed.is(&RUN) { 1 } else { usize::MAX })?.join(" ");
+    if words.trim().is_empty() {
+        return Err(parsed.misuse(&format!("{} is missing", parsed.command.operands.trim_end_matches('.'))));
+    }
+    let directory = project::canonical(parsed.value(&DIRECTORY).unwrap_or(".").as_ref())?;
+    let Some(project) = Project::containing(&directory) else {
+        fail!("{directory} is not a project; name one with -C")
+    };
+    let is_told = match Connection::existing(&project)? {
+        Some(server) if parsed.is(&RUN) => server.tui_command(words.trim_start_matches('/'))?,
+        Some(server) => server.toast(&text::printable(&words))?,
+        None => false,
+    };
+    if !is_told {
+        let cure =
+            if plugin::is_installed() { "run `ocmux` there" } else { "run `agentp plugin install`, then `ocmux`" };
+        fail!("no TUI of {} can be reached; {cure}", project.directory);
+    }
+    Ok(())
+}
+
+/// This program by its name on PATH, if it has one there: a package manager's link outlasts the version behind it.
+fn lasting_path() -> Result<PathBuf> {
+    let own = process::own_program()?;
+    let named = process::find_program("agentp", &env::var_os("PATH").unwrap_or_default());
+    Ok(named.filter(|it| it.canonicalize().ok() == own.canonicalize().ok()).unwrap_or(own))
+}
+
+/// A line from the shim.
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Message {
+    /// Replaces the address before it.
+    Address(Option<Announced>),
+    Prompted(SessionId),
+}
+
+/// Runs until standard input closes, which is when its OpenCode ends, however that happens.
+pub fn accompany() -> Result<()> {
+    log_failure(config::load());
+    let mut registration = None;
+    for line in io::stdin().lines().map_while(io::Result::ok) {
+        log_failure(take(&line, &mut registration));
+    }
+    Ok(())
+}
+
+fn take(line: &str, registration: &mut Option<Registration>) -> Result<()> {
+    let misfit = || "the plugin does not fit this agentp; run `agentp plugin install`".into();
+    // The parser's own message could quote a password.
+    match serde_json::from_str(line).map_err(|error| format!("column {}", error.column())).context(misfit)? {
+        Message::Address(announced) => {
+            *registration = None;
+            *registration = announced.map(plain::register).transpose()?.flatten();
+            Ok(())
+        }
+        Message::Prompted(session) => registration.as_ref().map_or(Ok(()), |it| it.entry.visit(&session)),
+    }
+}
+
+/// The companion has no terminal, and must keep off OpenCode's.
+fn log_failure(outcome: Result<()>) {
+    if let Err(error) = outcome
+        && let Ok(mut log) = Log::open(&store::path("logs/plugin.log"))
+    {
+        log.append(format!("{} {error}\n", text::now_ms()).as_bytes());
+    }
+}

@@ -1,0 +1,58 @@
+// The agentp process that lives beside this OpenCode. It reads lines of JSON, and ends when the pipe closes.
+
+import { spawn } from "node:child_process"
+import { once } from "node:events"
+
+// `agentp plugin install` puts the full path here.
+const PROGRAM = "agentp"
+const RESTART_MS = 1000
+
+class Companion {
+  /** @type {import("node:stream").Writable | undefined} */
+  #pipe
+  /** @type {Address | undefined} */
+  #address
+
+  /** Whether the program could be run. */
+  async start() {
+    try {
+      // Detached, so that it outlives the terminal for long enough to clean up.
+      const child = spawn(PROGRAM, ["__plugin"], { cwd: "/", detached: true, stdio: ["pipe", "ignore", "ignore"] })
+      await once(child, "spawn")
+      child.unref()
+      // A write fails only once the child has ended, which is handled below.
+      this.#pipe = child.stdin.on("error", () => {})
+      child.on("exit", (_, signal) => signal && setTimeout(() => this.start(), RESTART_MS).unref())
+      this.announce(this.#address)
+      return true
+    } catch {
+      // Without the program, OpenCode carries on as if there were no plugin.
+      return false
+    }
+  }
+
+  /** @param {Address | undefined} address */
+  announce(address) {
+    this.#address = address
+    this.tell({ address: address ? { ...address, pid: process.pid } : null })
+  }
+
+  /** @param {object} message */
+  tell(message) {
+    this.#pipe?.write(JSON.stringify(message) + "\n")
+  }
+}
+
+/**
+ * This process's one companion, or nothing where the program is gone.
+ * @returns {Promise<Companion | undefined>}
+ */
+export function companion() {
+  const start = async () => {
+    const ours = new Companion()
+    return (await ours.start()) ? ours : undefined
+  }
+  // OpenCode 2 loads this file afresh whenever it changes.
+  const shared = /** @type {{ agentpCompanion?: Promise<Companion | undefined> }} */ (globalThis)
+  return (shared.agentpCompanion ??= start())
+}

@@ -1,0 +1,53 @@
+// The parts of Bun and of OpenCode that the shim uses, and what it exchanges with agentp. Not installed.
+
+declare const Bun: {
+  serve(options: {
+    hostname: string
+    port: number
+    idleTimeout: number
+    development: boolean
+    fetch(request: Request): Response | Promise<Response>
+    error(error: Error): Response
+  }): { port: number; unref(): void; stop(closeConnections: boolean): void }
+}
+
+/** How the client that OpenCode 1 hands to a plugin reaches its server. */
+interface Connection {
+  baseUrl: string
+  headers: ConstructorParameters<typeof Headers>[0]
+  fetch(request: Request): Promise<Response>
+}
+
+interface FirstContext {
+  directory: string
+  client: { _client: { getConfig(): Connection } }
+}
+
+interface TuiContext {
+  location?: { directory: string }
+  keymap: {
+    commands(): { id?: string; slash?: { name: string; aliases?: string[] } }[]
+    dispatch(id: string): void
+  }
+  ui: {
+    dialog: { clear(): void }
+    router: { current(): { sessionID?: string }; navigate(route: { type: "session"; sessionID: string }): void }
+    toast: { show(toast: { message: string; variant: "info" }): void }
+  }
+}
+
+/** `Announced` in entries.rs. */
+interface Address {
+  role: "tui" | "server" | "remote"
+  directory: string
+  url: string
+  username?: string
+  password?: string
+}
+
+/** What remote.rs posts. */
+interface Order {
+  session?: string
+  toast?: string
+  command?: string
+}
