@@ -17,6 +17,8 @@ pub enum Kind {
     Unreachable,
     /// The connection broke or fell silent, so the request may have been acted on.
     Broken,
+    /// The server died under a turn.
+    CutOff,
     NotFound,
     /// A permission or question was refused or left unanswered.
     Refused,

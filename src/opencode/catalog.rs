@@ -64,7 +64,8 @@ mod tests {
     use super::*;
 
     fn find(typed: &str) -> Result<String> {
-        let model = |id: &str| Model { provider: "p".into(), id: id.into(), variants: vec!["high".into()] };
+        let model =
+            |id: &str| Model { provider: "p".into(), id: id.into(), variants: vec!["high".into()], ..Model::default() };
         let models = ["a/b", "fast@1", "big@1", "big@2", "exact", "exact@1"].map(model);
         Ok(find_model(&models, &parse_model(typed)?)?.to_string())
     }

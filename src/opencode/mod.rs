@@ -2,12 +2,16 @@
 
 pub mod catalog;
 pub mod history;
+pub mod past;
+pub mod pending;
 pub mod plugin;
 pub mod program;
 mod server;
 pub mod sessions;
+pub mod summary;
 pub mod turn;
 mod types;
+pub mod undo;
 mod v1;
 mod v2;
 mod watcher;

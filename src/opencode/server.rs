@@ -58,11 +58,18 @@ pub trait Api: Send + Sync {
     fn models(&self) -> Result<Vec<Model>>;
     /// The agents that a prompt may name, the default one first.
     fn agents(&self) -> Result<Vec<Agent>>;
+    /// The model for a session and an agent that name none.
+    fn default_model(&self) -> Result<Option<ModelRef>>;
+    /// The names of the slash commands that the server runs.
+    fn commands(&self) -> Result<Vec<String>>;
 
     /// The top-level sessions, newest first. `search` may narrow them by title.
     fn sessions(&self, limit: usize, search: Option<&str>) -> Result<Vec<Session>>;
     fn session(&self, id: &SessionId) -> Result<Session>;
     fn create_session(&self, new: &NewSession) -> Result<Session>;
+    fn rename(&self, session: &SessionId, title: &str) -> Result<()>;
+    /// Its children go with it. Abort it first.
+    fn delete_session(&self, session: &SessionId) -> Result<()>;
     fn busy(&self) -> Result<HashSet<SessionId>>;
     fn history(&self, session: &SessionId, limit: usize, older: Option<&str>) -> Result<Page>;
 
@@ -72,6 +79,15 @@ pub trait Api: Send + Sync {
     fn configure(&self, session: &Session, settings: &Settings) -> Result<bool>;
 
     fn submit(&self, session: &Session, mark: &PromptId, prompt: &Prompt, settings: &Settings) -> Result<()>;
+    /// Adds a prompt to the turn that is running, or starts one.
+    fn interject(&self, session: &Session, mark: &PromptId, prompt: &Prompt) -> Result<()>;
+    fn submit_command(&self, session: &Session, command: &SlashCommand, settings: &Settings) -> Result<()>;
+    /// Gives an idle session text that the model reads in its next turn, without starting one.
+    fn add_context(&self, session: &Session, text: &str) -> Result<()>;
+    /// Has the model sum up an idle session, and waits for that.
+    fn compact(&self, session: &Session) -> Result<()>;
+    /// Undoes an idle session's turns from this prompt on, files included; with none, brings them all back.
+    fn undo_from(&self, session: &SessionId, prompt: Option<&MessageId>) -> Result<()>;
     /// Takes back a prompt that has not entered the history. `false` if it is not waiting.
     fn withdraw(&self, session: &SessionId, mark: &PromptId) -> Result<bool>;
     /// Starts the prompts that an abort left waiting, except the aborted one.
@@ -157,8 +173,15 @@ impl Server {
         self.generation == Generation::TWO
     }
 
+    /// Whether `busy` knows only of this directory.
+    pub(super) fn has_state_per_directory(&self) -> bool {
+        self.generation == Generation::ONE
+    }
+
+    /// The events of this directory at least, or of all where it has none.
     pub(super) fn stream(&self) -> (&'static str, Decoder) {
         match self.generation {
+            Generation::ONE if self.directory().is_empty() => v1::events::global_stream(),
             Generation::ONE => v1::events::stream(),
             _ => v2::events::stream(),
         }

@@ -29,10 +29,31 @@ ids!(
     PromptId
 );
 
+/// Who asked for a turn, which decides who else may be told of its end.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Origin {
+    /// A person in the TUI, or a command.
+    Desk,
+    /// A command whose answer is for its caller alone to pass on.
+    Private,
+    /// A job of the runner's, which reports its own end.
+    Job,
+    /// Nobody: something that ran in the background has finished.
+    Background,
+}
+
 impl PromptId {
-    pub fn fresh() -> PromptId {
+    const SUFFIXES: [(Origin, &str); 2] = [(Origin::Private, "0OWN"), (Origin::Job, "0JOB")];
+
+    pub fn fresh(origin: Origin) -> PromptId {
+        let suffix = Self::SUFFIXES.iter().find(|it| it.0 == origin).map_or("", |it| it.1);
         // OpenCode 2 uses it as the message's id, so it has that layout.
-        PromptId(format!("msg_{:012x}{}", (text::now_ms() << 12) & 0xffff_ffff_ffff, text::random_word(14)))
+        let time = (text::now_ms() << 12) & 0xffff_ffff_ffff;
+        PromptId(format!("msg_{time:012x}{}{suffix}", text::random_word(14 - suffix.len())))
+    }
+
+    pub fn origin(&self) -> Origin {
+        Self::SUFFIXES.iter().find(|it| self.0.ends_with(it.1)).map_or(Origin::Desk, |it| it.0)
     }
 }
 
@@ -50,6 +71,8 @@ pub struct Session {
     pub is_side_job: bool,
     pub is_archived: bool,
     pub cost: f64,
+    /// The prompt from which on everything is undone.
+    pub undone_from: Option<MessageId>,
 }
 
 pub struct NewSession<'a> {
@@ -85,17 +108,46 @@ impl fmt::Display for ModelRef {
     }
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Model {
     pub provider: String,
+    pub provider_name: String,
     pub id: String,
     pub variants: Vec<String>,
+    /// In tokens; 0 if unknown.
+    pub context: u64,
+    pub price: Option<Price>,
+    pub sees_images: bool,
+}
+
+impl Model {
+    pub fn is(&self, named: &ModelRef) -> bool {
+        self.provider == named.provider && self.id == named.id
+    }
+}
+
+/// Dollars for a million tokens.
+#[derive(Debug, Clone, Copy, Default, Deserialize)]
+#[serde(default)]
+pub struct Price {
+    pub input: f64,
+    pub output: f64,
 }
 
 #[derive(Debug, Clone)]
 pub struct Agent {
     pub name: String,
+    pub description: String,
     pub model: Option<ModelRef>,
+    /// Meant for a person to talk to, not only for other agents.
+    pub is_primary: bool,
+}
+
+/// One of OpenCode's slash commands, with what follows its name.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct SlashCommand {
+    pub name: String,
+    pub arguments: String,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -164,19 +216,29 @@ pub enum Item {
 }
 
 /// One call of the model.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Step {
     /// The input it answers. Only OpenCode 1 records it.
     pub answers: Option<MessageId>,
     pub text: String,
+    pub reasoning: String,
+    pub tools: Vec<ToolCall>,
     pub end: StepEnd,
     pub model: Option<ModelRef>,
     pub tokens: Tokens,
     pub cost: f64,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone)]
+pub struct ToolCall {
+    pub name: String,
+    pub detail: String,
+    pub status: ToolStatus,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub enum StepEnd {
+    #[default]
     Running,
     /// Another step should follow.
     Continues,
@@ -195,6 +257,12 @@ pub struct Tokens {
     pub reasoning: u64,
     pub cache_read: u64,
     pub cache_write: u64,
+}
+
+impl Tokens {
+    pub fn total(self) -> u64 {
+        self.input + self.output + self.reasoning + self.cache_read + self.cache_write
+    }
 }
 
 impl std::ops::Add for Tokens {
@@ -338,6 +406,16 @@ pub enum Change {
     MaybeAnswered,
     RequestsChanged,
     Activity(Activity),
+    /// Its title or its settings may have changed.
+    Updated,
+    Deleted,
+}
+
+impl Change {
+    /// Whether it matters to a turn that the session works for as a sub-agent.
+    pub fn concerns_parent(&self) -> bool {
+        matches!(self, Change::RequestsChanged | Change::Activity(Activity::Tool { .. } | Activity::Retry { .. }))
+    }
 }
 
 /// What an agent can be seen doing.
@@ -357,4 +435,14 @@ pub enum ToolStatus {
     Running,
     Completed,
     Error,
+}
+
+impl ToolStatus {
+    pub(super) fn of(word: &str) -> ToolStatus {
+        match word {
+            "completed" => ToolStatus::Completed,
+            "error" => ToolStatus::Error,
+            _ => ToolStatus::Running,
+        }
+    }
 }

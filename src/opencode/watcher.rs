@@ -20,6 +20,11 @@ pub struct Watcher {
 }
 
 impl Watcher {
+    /// Watches every directory of the server.
+    pub fn everywhere(server: &Server, deliver: impl FnMut(Event) + Send + 'static) -> Watcher {
+        Watcher::start(&server.at(""), deliver)
+    }
+
     pub fn start(server: &Server, mut deliver: impl FnMut(Event) + Send + 'static) -> Watcher {
         let (wire, connections) = server.wire.separate();
         let (alive, dropped) = mpsc::channel();

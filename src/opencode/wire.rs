@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::server::Endpoint;
-use super::types::{ModelRef, NewSession, Session, SessionId, Settings, StepEnd, Tokens};
+use super::types::{MessageId, ModelRef, NewSession, Session, SessionId, Settings, StepEnd, Tokens};
 use crate::error::{Context, Error, Kind, Result};
 use crate::http::{self, Http, HttpError, Response};
 use crate::{config, text};
@@ -100,6 +100,7 @@ impl Wire {
                 return Err(Error::failed(format!("OpenCode at {url} refused the password; {cure}")));
             }
             404 => Kind::NotFound,
+            409 if String::from_utf8_lossy(&body).contains("AlreadySettled") => Kind::NotFound,
             502..=504 => Kind::Broken,
             _ => Kind::Failed,
         };
@@ -215,6 +216,24 @@ pub struct SessionShape {
     metadata: Option<Metadata>,
     cost: Option<f64>,
     time: Times,
+    revert: Option<Revert>,
+}
+
+#[derive(Deserialize)]
+struct Revert {
+    #[serde(rename = "messageID")]
+    from: MessageId,
+}
+
+#[derive(Deserialize)]
+pub struct Named {
+    pub name: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Limit {
+    pub context: f64,
 }
 
 #[derive(Deserialize)]
@@ -242,6 +261,7 @@ impl From<SessionShape> for Session {
             is_side_job: shape.metadata.is_some_and(|it| it.agentp == SIDE_JOB),
             is_archived: shape.time.archived.is_some_and(|at| at > 0.0),
             cost: shape.cost.unwrap_or_default(),
+            undone_from: shape.revert.map(|it| it.from),
         }
     }
 }
@@ -267,13 +287,19 @@ impl From<ModelShape> for ModelRef {
 pub struct AgentShape {
     id: Option<String>,
     name: String,
+    description: Option<String>,
+    mode: Option<String>,
     hidden: Option<bool>,
     model: Option<ModelShape>,
 }
 
 pub fn visible_agents(shapes: Vec<AgentShape>) -> Vec<super::Agent> {
-    let agent =
-        |shape: AgentShape| super::Agent { name: shape.id.unwrap_or(shape.name), model: shape.model.map(Into::into) };
+    let agent = |shape: AgentShape| super::Agent {
+        name: shape.id.unwrap_or(shape.name),
+        description: shape.description.unwrap_or_default(),
+        model: shape.model.map(Into::into),
+        is_primary: shape.mode.as_deref() != Some("subagent"),
+    };
     shapes.into_iter().filter(|shape| shape.hidden != Some(true)).map(agent).collect()
 }
 

@@ -92,13 +92,23 @@ pub fn of(project: &Project, hosting: Hosting, url: &str) -> Result<String> {
     if project.directory == project.root {
         return Ok(if hosting == Hosting::Dedicated { url.into() } else { format!("{url}/@{id}") });
     }
-    if !worktree_path(&id).exists() {
-        store::write(
-            &worktree_path(&id),
-            &Worktree { directory: project.directory.clone(), root: project.root.clone() },
-        )?;
-    }
+    remember_worktree(project)?;
     Ok(format!("{url}/@{id}"))
+}
+
+pub(super) fn remember_worktree(project: &Project) -> Result<()> {
+    let path = worktree_path(&text::short_id(&project.directory));
+    if project.directory == project.root || path.exists() {
+        return Ok(());
+    }
+    store::write(&path, &Worktree { directory: project.directory.clone(), root: project.root.clone() })
+}
+
+/// The linked worktrees that have been worked in.
+pub(super) fn worktrees() -> Result<Vec<Project>> {
+    let read = |path: &PathBuf| store::read::<Worktree>(path).transpose();
+    let project = |Worktree { directory, root }| Project { directory, root };
+    store::list("worktrees")?.iter().filter_map(read).map(|it| it.map(project)).collect()
 }
 
 /// Forgets the addresses of a repository's worktrees, and gives their directories.

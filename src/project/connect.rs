@@ -71,6 +71,7 @@ impl Connection {
 
     fn to(project: Project, notes: Notes) -> Result<Connection> {
         let directory = super::canonical(project.directory.as_ref())?;
+        super::address::remember_worktree(&project)?;
         let (server, _private) = match Connection::found(&project)? {
             Some(server) => (server, None),
             None if tmux::is_installed() => (serve::serve(&project, false, notes)?.server, None),
@@ -87,7 +88,7 @@ impl Connection {
         Ok(Connection { server, project: Some(project), _private })
     }
 
-    fn over(server: Server) -> Connection {
+    pub fn over(server: Server) -> Connection {
         let is_local = server.endpoint().local_port().is_some();
         let project =
             Project::containing(server.directory()).filter(|it| is_local && it.directory == server.directory());

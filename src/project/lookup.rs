@@ -2,17 +2,34 @@
 
 use std::path::Path;
 
+use serde::{Deserialize, Serialize};
+
 use super::registry;
 use crate::error::{Context, Result, fail};
-use crate::opencode::Server;
+use crate::opencode::{Server, Session, SessionId};
 use crate::{config, git, text};
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Project {
     /// Where its sessions work.
     pub directory: String,
     /// The directory whose server and window it uses: its own, or for a linked worktree its repository's.
     pub root: String,
+}
+
+/// A session, with enough to find its server again.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ProjectSession {
+    pub project: Project,
+    pub id: SessionId,
+}
+
+impl ProjectSession {
+    pub fn of(session: &Session) -> ProjectSession {
+        let directory = session.directory.clone();
+        let root = Project::containing(&directory).map_or_else(|| directory.clone(), |it| it.root);
+        ProjectSession { project: Project { directory, root }, id: session.id.clone() }
+    }
 }
 
 /// What a directory leads to.
@@ -41,6 +58,11 @@ impl Project {
             }
         }
         (!holds_projects(directory)).then(|| Project::rooted_at(directory))
+    }
+
+    /// What people call it.
+    pub fn name(&self) -> &str {
+        self.root.rsplit('/').find(|it| !it.is_empty()).unwrap_or(&self.root)
     }
 
     pub fn id(&self) -> String {

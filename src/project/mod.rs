@@ -9,10 +9,11 @@ mod lookup;
 pub mod plain;
 pub mod registry;
 mod serve;
+pub mod servers;
 pub mod window;
 
 pub use connect::{Connection, Target};
-pub use lookup::{Place, Project, canonical, upward};
+pub use lookup::{Place, Project, ProjectSession, canonical, upward};
 pub use serve::{Listed, Served, describe, kill, list, log, reach, resurrect, running, serve};
 
 /// Something that a person at a terminal would want to hear while they wait.

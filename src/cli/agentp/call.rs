@@ -181,7 +181,7 @@ impl Call {
                 self.screen.set_status("waiting for another turn in this session".into());
                 self.emit(&json!({"type": "waiting"}))?;
             }
-            News::Progress(Progress::Submitting) => {
+            News::Progress(Progress::Submitting(_)) => {
                 self.is_submitted = true;
                 self.screen.set_status("waiting for the model".into());
             }

@@ -3,7 +3,7 @@
 use super::options::{Options, SessionChoice};
 use crate::error::{Error, Kind, Result};
 use crate::opencode::turn::{Answer, Order, Progress, Turn};
-use crate::opencode::{NewSession, Prompt, Server, Session, Watcher, catalog, sessions};
+use crate::opencode::{NewSession, Origin, Prompt, Server, Session, Watcher, catalog, sessions};
 use crate::project::Connection;
 use crate::text;
 
@@ -13,7 +13,7 @@ pub enum News {
     Progress(Progress),
 }
 
-pub fn run(options: &Options, prompt: Prompt, turn: Turn, is_person: bool, tell: &dyn Fn(News)) -> Result<Answer> {
+pub fn run(options: &Options, prompt: Prompt, mut turn: Turn, is_person: bool, tell: &dyn Fn(News)) -> Result<Answer> {
     let note = |line| tell(News::Note(line));
     let connection = Connection::open(&options.target, &note, is_person)?;
     let watch = |server: &Server| {
@@ -43,9 +43,9 @@ pub fn run(options: &Options, prompt: Prompt, turn: Turn, is_person: bool, tell:
     }
     let id = session.id.clone();
     tell(News::Chosen(server.clone(), session.into()));
-    let order = Order { session: id.clone(), prompt, settings };
+    let order = Order { session: id.clone(), prompt, settings, origin: Origin::Desk };
     turn.run(&server, order, &mut |progress| tell(News::Progress(progress))).map_err(|error| {
-        match (error.kind == Kind::Unreachable).then(|| connection.close_cut_turn(&id)) {
+        match (error.kind == Kind::CutOff).then(|| connection.close_cut_turn(&id)) {
             Some(Err(why)) => {
                 Error::failed(format!("{error}. OpenCode may resume the turn when it next starts: {why}"))
             }

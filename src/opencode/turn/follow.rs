@@ -7,15 +7,14 @@ use super::family::Family;
 use super::verdict::{self, Answer, Reading};
 use super::{Input, Progress, Ticket};
 use crate::error::{Error, Kind, Result};
-use crate::opencode::{
-    Activity, Change, Entry, Event, Generation, MessageId, RequestId, Server, SessionId, StepEnd, history,
-};
+use crate::opencode::{Activity, Change, Event, Generation, MessageId, RequestId, Server, SessionId, StepEnd};
 
 const SOON: Duration = Duration::from_millis(40);
 const FIRST_SILENCE: Duration = Duration::from_secs(1);
 const LONGEST_SILENCE: Duration = Duration::from_secs(10);
 /// How long an accepted prompt may leave its session idle.
 const START_PATIENCE: Duration = Duration::from_secs(30);
+const COMMAND_PATIENCE: Duration = Duration::from_secs(3);
 /// OpenCode 1 reports idle just before it stores how the last step ended.
 const STORE_PATIENCE: Duration = Duration::from_secs(1);
 /// A local port that refuses has lost its server; any other trouble may be the network's.
@@ -168,6 +167,7 @@ impl<'a> Follower<'a> {
             (_, Some(StepEnd::Running), _) if idle_for < STORE_PATIENCE => return Ok(None),
             (_, Some(end), _) => end.clone(),
             (_, None, _) if self.has_stopped => StepEnd::Aborted,
+            (_, None, _) if idle_for > COMMAND_PATIENCE && self.may_start_no_turn() => StepEnd::Final,
             (_, None, _) if idle_for > START_PATIENCE => StepEnd::Failed("OpenCode never started it".into()),
             (_, None, _) => return self.server.wake(self.session, None).map(|()| None),
         };
@@ -178,14 +178,15 @@ impl<'a> Follower<'a> {
         Ok(Some((end, reading)))
     }
 
+    /// A command of one of OpenCode 2's plugins can do its work without the model.
+    fn may_start_no_turn(&self) -> bool {
+        self.ticket.is_command && self.server.generation == Generation::TWO
+    }
+
     fn read(&mut self) -> Result<Reading> {
-        let Ticket { mark, since } = self.ticket;
-        let reaches_the_prompt =
-            |entries: &[Entry]| entries.iter().any(|it| verdict::is_marked(it, mark) || it.created < *since);
         // The steps, the prompt, and the mark that OpenCode 2 leaves when it stops.
         let expected = self.steps.len() + 1 + usize::from(self.server.generation == Generation::TWO);
-        let reading =
-            verdict::read(history::back_until(self.server, self.session, expected, reaches_the_prompt)?, mark);
+        let reading = self.ticket.read(self.server, self.session, expected)?;
         self.is_delivered |= reading.is_delivered;
         Ok(reading)
     }
@@ -223,20 +224,17 @@ impl<'a> Follower<'a> {
         match error.kind {
             Kind::NotFound => Err(Error::failed(format!("session {} was deleted during the turn", self.session))),
             _ if lost_for < if is_dead { DEATH_PATIENCE } else { NETWORK_PATIENCE } && error.is_connection() => Ok(()),
-            kind => Err(Error::new(kind, format!("the turn was cut off: {error}"))),
+            kind => {
+                Err(Error::new(if is_dead { Kind::CutOff } else { kind }, format!("the turn was cut off: {error}")))
+            }
         }
     }
 
     fn conclude(self, end: StepEnd, reading: Reading) -> Result<Answer> {
-        let error = match end {
-            StepEnd::Final | StepEnd::Unclear => return Ok(reading.into_answer()),
-            _ if self.is_cancelled => Error::new(Kind::Cancelled, "the turn was aborted"),
-            StepEnd::Failed(reason) => Error::failed(format!("the turn failed: {reason}")),
-            StepEnd::Refused => Error::new(Kind::Refused, "the agent's request was refused, which ended the turn"),
-            StepEnd::Aborted => Error::failed("the turn was aborted in OpenCode; send the prompt again to retry"),
-            StepEnd::Running | StepEnd::Continues => {
-                Error::failed("the turn stopped before its answer, as when OpenCode restarts; send the prompt again")
-            }
+        let error = match verdict::fault(end) {
+            None => return Ok(reading.into_answer()),
+            Some(_) if self.is_cancelled => Error::new(Kind::Cancelled, "the turn was aborted"),
+            Some(error) => error,
         };
         let tidy = || {
             if !reading.is_delivered {

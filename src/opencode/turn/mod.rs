@@ -10,18 +10,21 @@
 mod family;
 mod follow;
 mod loan;
-mod verdict;
+mod ticket;
+pub(super) mod verdict;
 
+use std::collections::HashSet;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
 use self::family::Family;
 use self::follow::Follower;
+pub use self::ticket::Ticket;
 pub use self::verdict::Answer;
-use super::{Activity, Change, Event, Prompt, PromptId, Request, RequestId, Server, SessionId, Settings};
+use super::{
+    Activity, Change, Event, Origin, Prompt, Request, RequestId, Server, Session, SessionId, Settings, SlashCommand,
+};
 use crate::error::{Error, Kind, Result};
 use crate::store::Lock;
 use crate::text;
@@ -34,22 +37,24 @@ pub struct Order {
     pub prompt: Prompt,
     /// For this turn alone. What is absent stays as the session has it.
     pub settings: Settings,
+    pub origin: Origin,
 }
 
-/// Finds a submitted prompt again.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Ticket {
-    mark: PromptId,
-    /// Nothing older than this, on the server's clock, can be the prompt.
-    since: u64,
+/// An idle session that none of our other callers will use until this is dropped.
+pub struct Claim {
+    pub session: Session,
+    family: Family,
+    _our_turn: Option<Lock>,
 }
+
+pub type Report<'a> = &'a mut dyn FnMut(Progress);
 
 #[derive(Debug, Clone)]
 pub enum Progress {
     /// Another turn is running in the session.
     Waiting,
     /// The prompt is about to leave. From here on, stopping takes an abort.
-    Submitting,
+    Submitting(Ticket),
     Activity(Activity),
     Asked(Request),
     Settled(RequestId),
@@ -99,37 +104,105 @@ impl Turn {
         self.handle.clone()
     }
 
-    pub fn run(mut self, server: &Server, order: Order, report: &mut dyn FnMut(Progress)) -> Result<Answer> {
-        let Order { session: id, prompt, settings } = order;
+    pub fn run(&mut self, server: &Server, order: Order, report: Report) -> Result<Answer> {
+        let claim = self.claim(server, &order.session, report)?;
+        let settings = loan::take(server, &claim.session, &order.settings)?;
+        let (ticket, prompt) = (Ticket::for_prompt(&claim.session, order.origin), order.prompt);
+        let mark = ticket.mark.clone();
+        self.send(server, claim, &ticket, report, move |session| server.submit(session, &mark, &prompt, &settings))
+    }
+
+    /// Does not wait for a turn that is running: it joins it, under that turn's settings, and shares its answer.
+    pub fn join(&mut self, server: &Server, order: Order, report: Report) -> Result<Answer> {
+        let session = server.session(&order.session)?;
+        let (ticket, family) = (Ticket::for_prompt(&session, order.origin), Family::new(&session.id, HashSet::new()));
+        let claim = Claim { session, family, _our_turn: None };
+        self.send(server, claim, &ticket, report, |session| server.interject(session, &ticket.mark, &order.prompt))
+    }
+
+    /// The answer has no steps if the command needed no turn.
+    pub fn command(
+        &mut self,
+        server: &Server,
+        claim: Claim,
+        command: &SlashCommand,
+        settings: &Settings,
+        report: Report,
+    ) -> Result<Answer> {
+        let settings = loan::take(server, &claim.session, settings)?;
+        let ticket = Ticket::for_command(server, &claim.session.id)?;
+        self.send(server, claim, &ticket, report, |session| server.submit_command(session, command, &settings))
+    }
+
+    /// Follows a prompt that another process submitted. `None` if it never arrived, and now never will.
+    pub fn resume(
+        &mut self,
+        server: &Server,
+        id: &SessionId,
+        ticket: &Ticket,
+        report: Report,
+    ) -> Result<Option<Answer>> {
+        if !ticket.has_arrived(server, id)? {
+            return Ok(None);
+        }
+        // Whoever else has the lock is waiting for this very turn to end.
+        let _our_turn = Lock::if_free(&lock_name(id))?;
+        self.handle.hint(Event::Connected);
+        self.follow(server, id, ticket, Family::new(id, HashSet::new()), report).map(Some)
+    }
+
+    /// Waits for our other callers, and then for whatever turn is running.
+    pub fn claim(&mut self, server: &Server, id: &SessionId, report: Report) -> Result<Claim> {
         let mut said_waiting = false;
         let mut wait = || {
             if !std::mem::replace(&mut said_waiting, true) {
                 report(Progress::Waiting);
             }
         };
-        let _our_turn = self.take_lock(&id, &mut wait)?;
+        let _our_turn = Some(self.take_lock(id, &mut wait)?);
         while !self.is_connected && matches!(self.next(STREAM_PATIENCE)?, Some(Input::Event(Event::Session(..)))) {}
-        let family = self.await_idle(server, &id, &mut wait)?;
-        loan::settle(server, &id)?;
-        let session = server.session(&id)?;
-        let settings = loan::take(server, &session, &settings)?;
-        let ticket = Ticket { mark: PromptId::fresh(), since: session.updated };
-        report(Progress::Submitting);
+        let family = self.await_idle(server, id, &mut wait)?;
+        loan::settle(server, id)?;
+        Ok(Claim { session: server.session(id)?, family, _our_turn })
+    }
+
+    fn send(
+        &mut self,
+        server: &Server,
+        claim: Claim,
+        ticket: &Ticket,
+        report: Report,
+        submit: impl FnOnce(&Session) -> Result<()>,
+    ) -> Result<Answer> {
+        report(Progress::Submitting(ticket.clone()));
         while self.next(Duration::ZERO)?.is_some() {}
-        let submitted = server.submit(&session, &ticket.mark, &prompt, &settings);
-        drop(prompt);
-        let outcome = match submitted {
+        match submit(&claim.session) {
             // If the connection broke, the prompt may have arrived. It is looked for, and never sent twice.
-            Err(error) if error.kind != Kind::Broken => Err(error),
-            _ => Follower::new(server, &id, &ticket, family, report).follow(&self.inputs),
-        };
-        // The loan is on disk, so after a failure here the next caller settles it.
-        let _ = loan::settle(server, &id);
+            Err(error) if error.kind != Kind::Broken => {
+                // The loan is on disk, so after a failure here the next caller settles it.
+                let _ = loan::settle(server, &claim.session.id);
+                Err(error)
+            }
+            _ => self.follow(server, &claim.session.id, ticket, claim.family, report),
+        }
+    }
+
+    fn follow(
+        &self,
+        server: &Server,
+        id: &SessionId,
+        ticket: &Ticket,
+        family: Family,
+        report: Report,
+    ) -> Result<Answer> {
+        let outcome = Follower::new(server, id, ticket, family, report).follow(&self.inputs);
+        // As above.
+        let _ = loan::settle(server, id);
         outcome
     }
 
     fn take_lock(&mut self, session: &SessionId, wait: &mut dyn FnMut()) -> Result<Lock> {
-        let name = format!("session-{}", text::short_id(&session.0));
+        let name = lock_name(session);
         if let Some(lock) = Lock::if_free(&name)? {
             return Ok(lock);
         }
@@ -171,4 +244,8 @@ impl Turn {
         }
         Ok(input)
     }
+}
+
+fn lock_name(session: &SessionId) -> String {
+    format!("session-{}", text::short_id(&session.0))
 }

@@ -3,7 +3,8 @@
 //! OpenCode links no answer to its prompt in a way that survives compaction or a second writer, so order decides:
 //! a turn is the steps after the prompt, up to the first final one.
 
-use crate::opencode::{Entry, Item, MessageId, ModelRef, PromptId, Step, StepEnd, Tokens};
+use crate::error::{Error, Kind};
+use crate::opencode::{Entry, Item, MessageId, ModelRef, Step, StepEnd, Tokens};
 
 /// The steps of one turn, as far as the history has them.
 #[derive(Debug, Default)]
@@ -25,6 +26,10 @@ pub struct Answer {
 }
 
 impl Answer {
+    pub fn last_step(&self) -> Option<&MessageId> {
+        self.steps.last().map(|(id, _)| id)
+    }
+
     pub fn final_text(&self) -> &str {
         self.steps.last().map_or("", |(_, text)| text)
     }
@@ -42,15 +47,24 @@ impl Answer {
     }
 }
 
-pub fn is_marked(entry: &Entry, mark: &PromptId) -> bool {
-    matches!(&entry.item, Item::Prompt { mark: Some(it), .. } if it == mark)
+/// What is wrong with a turn that ended so, if anything.
+pub fn fault(end: StepEnd) -> Option<Error> {
+    Some(match end {
+        StepEnd::Final | StepEnd::Unclear => return None,
+        StepEnd::Failed(reason) => Error::failed(format!("the turn failed: {reason}")),
+        StepEnd::Refused => Error::new(Kind::Refused, "the agent's request was refused, which ended the turn"),
+        StepEnd::Aborted => Error::failed("the turn was aborted in OpenCode; send the prompt again to retry"),
+        StepEnd::Running | StepEnd::Continues => {
+            Error::failed("the turn stopped before its answer, as when OpenCode restarts; send the prompt again")
+        }
+    })
 }
 
-pub fn read(entries: Vec<Entry>, mark: &PromptId) -> Reading {
+pub fn read(entries: Vec<Entry>, is_the_prompt: impl Fn(&Entry) -> bool) -> Reading {
     let mut reading = Reading::default();
     let mut inputs = Vec::new();
     let (mut someone_wrote, mut is_broken) = (false, false);
-    for Entry { id, item, .. } in entries.into_iter().skip_while(|entry| !is_marked(entry, mark)) {
+    for Entry { id, item, .. } in entries.into_iter().skip_while(|entry| !is_the_prompt(entry)) {
         match item {
             Item::Prompt { .. } => {
                 someone_wrote = reading.is_delivered;
@@ -106,18 +120,20 @@ impl Reading {
 mod tests {
     use super::StepEnd::*;
     use super::*;
+    use crate::opencode::PromptId;
 
     fn prompt(name: &str) -> Item {
         Item::Prompt { mark: Some(PromptId(name.into())), text: name.into() }
     }
 
     fn step(text: &str, end: StepEnd) -> Item {
-        Item::Step(Step { answers: None, text: text.into(), end, model: None, tokens: Tokens::default(), cost: 0.0 })
+        Item::Step(Step { text: text.into(), end, ..Step::default() })
     }
 
     fn verdict(items: Vec<Item>) -> (Option<StepEnd>, String) {
         let entry = |(at, item): (usize, Item)| Entry { id: MessageId(at.to_string()), created: 0, item };
-        let reading = read(items.into_iter().enumerate().map(entry).collect(), &PromptId("mine".into()));
+        let is_mine = |it: &Entry| matches!(&it.item, Item::Prompt { text, .. } if text == "mine");
+        let reading = read(items.into_iter().enumerate().map(entry).collect(), is_mine);
         (reading.end.clone(), reading.into_answer().all_text())
     }
 

@@ -15,6 +15,25 @@ pub fn stream() -> (&'static str, Decoder) {
     ("/event", Box::new(move |line| decode(&mut memory, line)))
 }
 
+pub fn global_stream() -> (&'static str, Decoder) {
+    let mut memory = HashMap::new();
+    let unwrapped =
+        move |line: &[u8]| decode(&mut memory, serde_json::from_slice::<Wrapper>(line).ok()?.payload.get().as_bytes());
+    ("/global/event", Box::new(unwrapped))
+}
+
+#[derive(Deserialize)]
+struct Wrapper<'a> {
+    #[serde(borrow)]
+    payload: &'a RawValue,
+}
+
+#[derive(Deserialize)]
+struct Subject {
+    #[serde(rename = "sessionID")]
+    session: SessionId,
+}
+
 /// What a session's earlier events said about the step that it is on.
 #[derive(Default)]
 struct Memory {
@@ -73,8 +92,13 @@ struct ToolState {
 
 fn decode(memories: &mut HashMap<SessionId, Memory>, line: &[u8]) -> Option<Event> {
     let Envelope { kind, properties } = serde_json::from_slice(line).ok()?;
-    if kind == "server.connected" {
-        return Some(Event::Connected);
+    let subject = || Some(serde_json::from_str::<Subject>(properties.get()).ok()?.session);
+    match kind {
+        // Disposing of a directory ends its turns and requests without a word of each.
+        "server.connected" | "server.instance.disposed" => return Some(Event::Connected),
+        "session.updated" => return Some(Event::Session(subject()?, Change::Updated)),
+        "session.deleted" => return Some(Event::Session(subject()?, Change::Deleted)),
+        _ => {}
     }
     let is_request = kind.starts_with("permission.") || kind.starts_with("question.");
     if !is_request && !kind.starts_with("message.") && !matches!(kind, "session.status" | "session.error") {

@@ -9,11 +9,12 @@ use std::collections::{HashMap, HashSet};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use self::shapes::{Message, PermissionShape, Providers, QuestionShape};
+use self::shapes::{Config, Message, PermissionShape, Providers, QuestionShape};
+use super::catalog;
 use super::server::Api;
 use super::types::*;
-use super::wire::{self, Location, SessionShape, Wire, without_nulls};
-use crate::error::{Result, if_found};
+use super::wire::{self, Location, Named, SessionShape, Wire, without_nulls};
+use crate::error::{Result, fail, if_found};
 use crate::http::encode;
 
 const HEALTH: &str = "/global/health";
@@ -77,6 +78,14 @@ impl Api for Adapter {
         Ok(wire::visible_agents(self.0.get("/agent")?))
     }
 
+    fn default_model(&self) -> Result<Option<ModelRef>> {
+        Ok(self.0.get::<Config>("/config")?.model.and_then(|it| catalog::parse_model(&it).ok()))
+    }
+
+    fn commands(&self) -> Result<Vec<String>> {
+        Ok(self.0.get::<Vec<Named>>("/command")?.into_iter().map(|it| it.name).collect())
+    }
+
     fn sessions(&self, limit: usize, search: Option<&str>) -> Result<Vec<Session>> {
         // The query is decoded once for the filter but twice for the instance, so a `%` would mislead one of them.
         let directory = encode(&self.0.directory);
@@ -93,6 +102,14 @@ impl Api for Adapter {
 
     fn create_session(&self, new: &NewSession) -> Result<Session> {
         Ok(self.0.post::<SessionShape>("/session", &wire::new_session(new))?.into())
+    }
+
+    fn rename(&self, session: &SessionId, title: &str) -> Result<()> {
+        self.0.act("PATCH", &route(session, ""), &json!({"title": title}))
+    }
+
+    fn delete_session(&self, session: &SessionId) -> Result<()> {
+        self.0.act("DELETE", &route(session, ""), &())
     }
 
     fn busy(&self) -> Result<HashSet<SessionId>> {
@@ -133,6 +150,42 @@ impl Api for Adapter {
         self.0.act("POST", &route(&session.id, "/prompt_async"), &body)
     }
 
+    fn interject(&self, session: &Session, mark: &PromptId, prompt: &Prompt) -> Result<()> {
+        self.submit(session, mark, prompt, &session.settings)
+    }
+
+    fn submit_command(&self, session: &Session, command: &SlashCommand, settings: &Settings) -> Result<()> {
+        let (wire, path) = (self.0.clone(), route(&session.id, "/command"));
+        let mut body = prompt_body(settings, json!({"command": command.name, "arguments": command.arguments}));
+        if let Some(model) = &settings.model {
+            body["model"] = json!(format!("{}/{}", model.provider, model.id));
+        }
+        // The reply comes only when the turn is over. The history and the events tell that sooner, failures too.
+        std::thread::spawn(move || wire.act("POST", &path, &body));
+        Ok(())
+    }
+
+    fn add_context(&self, session: &Session, text: &str) -> Result<()> {
+        let body = json!({"parts": [{"type": "text", "text": text, "synthetic": true}], "noReply": true});
+        self.0.act("POST", &route(&session.id, "/message"), &prompt_body(&session.settings, body))
+    }
+
+    fn compact(&self, session: &Session) -> Result<()> {
+        let Some(model) = self.settings(session)?.model else { fail!("the session has no model; choose one first") };
+        self.0.act(
+            "POST",
+            &route(&session.id, "/summarize"),
+            &json!({"providerID": model.provider, "modelID": model.id}),
+        )
+    }
+
+    fn undo_from(&self, session: &SessionId, prompt: Option<&MessageId>) -> Result<()> {
+        match prompt {
+            Some(prompt) => self.0.act("POST", &route(session, "/revert"), &json!({"messageID": prompt})),
+            None => self.0.act("POST", &route(session, "/unrevert"), &json!({})),
+        }
+    }
+
     fn withdraw(&self, _: &SessionId, _: &PromptId) -> Result<bool> {
         Ok(false)
     }
@@ -143,7 +196,8 @@ impl Api for Adapter {
         let Some(last) = self.0.get::<Vec<Message>>(&route(session, "/message?limit=1"))?.pop() else { return Ok(()) };
         let body = prompt_body(&last.settings(), json!({"messageID": last.id(), "parts": []}));
         match Entry::from(last).item {
-            Item::Prompt { mark, .. } if mark.as_ref() != Some(aborted) => {
+            // A job that joined the aborted turn ends with it.
+            Item::Prompt { mark, .. } if mark.as_ref().is_none_or(|it| it != aborted && it.origin() != Origin::Job) => {
                 self.0.act("POST", &route(session, "/prompt_async"), &body)
             }
             _ => Ok(()),

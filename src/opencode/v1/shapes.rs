@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use crate::opencode::types::*;
-use crate::opencode::wire::{self, Metadata, ModelShape, Times, TokensShape};
+use crate::opencode::wire::{self, Limit, Metadata, ModelShape, Times, TokensShape};
 
 #[derive(Deserialize)]
 pub struct Message {
@@ -71,15 +71,24 @@ struct Part {
     #[serde(default)]
     synthetic: bool,
     metadata: Option<Metadata>,
+    tool: Option<String>,
     state: Option<ToolState>,
 }
 
 #[derive(Deserialize)]
 struct ToolState {
+    status: String,
+    #[serde(default)]
+    input: serde_json::Value,
     error: Option<String>,
 }
 
 impl Part {
+    fn tool_call(&self) -> Option<ToolCall> {
+        let (name, state) = self.tool.clone().zip(self.state.as_ref())?;
+        Some(ToolCall { name, detail: wire::tool_detail(&state.input), status: ToolStatus::of(&state.status) })
+    }
+
     fn was_refused(&self) -> bool {
         // With feedback the sentence goes on, and so does the turn.
         const REFUSALS: [&str; 2] = ["to use this specific tool call.", "The user dismissed this question"];
@@ -112,17 +121,22 @@ impl From<Message> for Entry {
         parts.drain(..parts.iter().rposition(|part| part.kind == "step-start").unwrap_or(0));
         let has = |kind: &str| parts.iter().any(|part| part.kind == kind);
         let (has_tools, is_compaction) = (has("tool"), has("compaction") || info.is_compaction());
-        let was_refused = parts.iter().any(Part::was_refused);
+        let (was_refused, is_subtask) = (parts.iter().any(Part::was_refused), has("subtask"));
+        let tools = parts.iter().filter_map(Part::tool_call).collect();
+        let reasoning = parts.iter().filter(|part| part.kind == "reasoning").map(|part| part.text.as_str()).collect();
         let mark = parts.iter().find_map(|part| mark(part.metadata.as_ref()));
         let texts = parts.into_iter().filter(|part| part.kind == "text" && !part.synthetic).map(|part| part.text);
         let text = texts.reduce(|all, more| all + &more);
         let item = match (info.role.as_str(), text) {
             _ if is_compaction && info.error.is_none() => Item::Compaction,
             ("user", Some(text)) => Item::Prompt { mark, text },
+            ("user", None) if is_subtask => Item::Prompt { mark, text: String::new() },
             ("user", None) => Item::Aside,
             (_, text) => Item::Step(Step {
                 answers: info.parent.filter(|_| !is_compaction),
                 text: text.unwrap_or_default(),
+                reasoning,
+                tools,
                 end: match info.error {
                     Some(failure) => failure.end(),
                     None if was_refused => StepEnd::Refused,
@@ -149,22 +163,41 @@ pub struct Providers {
 #[derive(Deserialize)]
 struct Provider {
     id: String,
+    name: Option<String>,
     models: BTreeMap<String, CatalogModel>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
+#[serde(default)]
 struct CatalogModel {
-    #[serde(default)]
     variants: BTreeMap<String, IgnoredAny>,
+    limit: Limit,
+    cost: Option<Price>,
+    capabilities: Capabilities,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Capabilities {
+    input: BTreeMap<String, bool>,
+}
+
+#[derive(Deserialize)]
+pub struct Config {
+    pub model: Option<String>,
 }
 
 impl Providers {
     pub fn models(self) -> Vec<Model> {
-        let of_provider = |Provider { id: provider, models }| {
+        let of_provider = |Provider { id: provider, name, models }| {
             let model = move |(id, it): (String, CatalogModel)| Model {
                 provider: provider.clone(),
+                provider_name: name.clone().unwrap_or_else(|| provider.clone()),
                 id,
                 variants: it.variants.into_keys().collect(),
+                context: it.limit.context as u64,
+                price: it.cost,
+                sees_images: it.capabilities.input.get("image") == Some(&true),
             };
             models.into_iter().map(model)
         };

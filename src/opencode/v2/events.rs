@@ -66,6 +66,8 @@ fn decode(calls: &mut Calls, line: &[u8]) -> Option<Event> {
         "text.delta" => Change::Activity(Activity::Text { step: it.step?, text: it.delta? }),
         "reasoning.delta" => Change::Activity(Activity::Reasoning { step: it.step?, text: it.delta? }),
         "retry.scheduled" => Change::Activity(Activity::Retry { attempt: it.attempt?, reason: it.error?.message }),
+        "renamed" | "agent.selected" | "model.selected" => Change::Updated,
+        "deleted" => Change::Deleted,
         "compaction.started" => Change::Activity(Activity::Compaction),
         "tool.input.started" => {
             calls.insert((session, it.id?), (it.name?, String::new()));

@@ -14,7 +14,7 @@ use self::shapes::{CatalogModel, Form, InboxItem, Message, PermissionShape};
 use super::plugin::remote;
 use super::server::Api;
 use super::types::*;
-use super::wire::{self, Location, ModelShape, SessionShape, Wire, without_nulls};
+use super::wire::{self, Location, ModelShape, Named, SessionShape, Wire, without_nulls};
 use crate::error::{Result, if_found};
 use crate::http::encode;
 
@@ -42,6 +42,11 @@ pub fn is_recognised(wire: &Wire) -> bool {
 
 fn route(session: &SessionId, rest: &str) -> String {
     format!("/api/session/{}{rest}", encode(&session.0))
+}
+
+fn prompt_body(mark: &PromptId, prompt: &Prompt, delivery: &str) -> Value {
+    let files: Vec<_> = prompt.files.iter().map(|it| json!({"uri": it.data_url(), "name": it.name})).collect();
+    json!({"id": mark, "text": prompt.text, "files": files, "delivery": delivery, "resume": delivery == "steer"})
 }
 
 impl Adapter {
@@ -99,6 +104,16 @@ impl Api for Adapter {
         Ok(wire::visible_agents(self.data("/api/agent")?))
     }
 
+    fn default_model(&self) -> Result<Option<ModelRef>> {
+        Ok(self.data::<Option<ModelShape>>("/api/model/default")?.map(Into::into))
+    }
+
+    fn commands(&self) -> Result<Vec<String>> {
+        // The list is empty until the directory is loaded, which this waits for.
+        self.agents()?;
+        Ok(self.data::<Vec<Named>>("/api/command")?.into_iter().map(|it| it.name).collect())
+    }
+
     fn sessions(&self, limit: usize, search: Option<&str>) -> Result<Vec<Session>> {
         let search = search.map(|it| format!("search={}&", encode(it))).unwrap_or_default();
         let path = format!("/api/session?parentID=null&directory={}&{search}", encode(&self.0.directory));
@@ -123,6 +138,14 @@ impl Api for Adapter {
         Ok(self.0.post::<Data<SessionShape>>("/api/session", &body)?.data.into())
     }
 
+    fn rename(&self, session: &SessionId, title: &str) -> Result<()> {
+        self.0.act("PATCH", &route(session, ""), &json!({"title": title}))
+    }
+
+    fn delete_session(&self, session: &SessionId) -> Result<()> {
+        self.0.act("DELETE", &route(session, ""), &())
+    }
+
     fn busy(&self) -> Result<HashSet<SessionId>> {
         Ok(self.data::<HashMap<SessionId, IgnoredAny>>("/api/session/active")?.into_keys().collect())
     }
@@ -137,7 +160,7 @@ impl Api for Adapter {
         let named = |agent: &&Agent| session.settings.agent.as_ref().is_none_or(|name| *name == agent.name);
         let agent = agents.iter().find(named);
         let model = match session.settings.model.clone().or_else(|| agent?.model.clone()) {
-            None => self.data::<Option<ModelShape>>("/api/model/default")?.map(Into::into),
+            None => self.default_model()?,
             known => known,
         };
         Ok(Settings { agent: agent.map(|it| it.name.clone()), model }.or(&session.settings))
@@ -156,9 +179,7 @@ impl Api for Adapter {
 
     fn submit(&self, session: &Session, mark: &PromptId, prompt: &Prompt, settings: &Settings) -> Result<()> {
         self.configure(session, settings)?;
-        let files: Vec<_> = prompt.files.iter().map(|it| json!({"uri": it.data_url(), "name": it.name})).collect();
-        let body = json!({"id": mark, "text": prompt.text, "files": files, "delivery": "queue", "resume": false});
-        self.0.act("POST", &route(&session.id, "/prompt"), &body)?;
+        self.0.act("POST", &route(&session.id, "/prompt"), &prompt_body(mark, prompt, "queue"))?;
         // Queued, it never joins someone else's turn; but waiting reminders would get a model turn of their own.
         let inbox = self.inbox(&session.id)?;
         let only_reminders_wait = inbox.len() > 1 && inbox.iter().all(|item| !item.is_prompt() || item.id == mark.0);
@@ -166,6 +187,31 @@ impl Api for Adapter {
             return self.0.act("PATCH", &route(&session.id, &format!("/inbox/{mark}")), &json!({"delivery": "steer"}));
         }
         self.repost(&session.id, &mark.0)
+    }
+
+    fn interject(&self, session: &Session, mark: &PromptId, prompt: &Prompt) -> Result<()> {
+        self.0.act("POST", &route(&session.id, "/prompt"), &prompt_body(mark, prompt, "steer"))
+    }
+
+    fn submit_command(&self, session: &Session, command: &SlashCommand, settings: &Settings) -> Result<()> {
+        self.configure(session, settings)?;
+        self.0.act("POST", &route(&session.id, "/command"), &json!({"name": command.name, "text": command.arguments}))
+    }
+
+    fn add_context(&self, session: &Session, text: &str) -> Result<()> {
+        self.0.act("POST", &route(&session.id, "/synthetic"), &json!({"text": text, "resume": false}))
+    }
+
+    fn compact(&self, session: &Session) -> Result<()> {
+        self.0.act("POST", &route(&session.id, "/compact"), &json!({}))?;
+        self.0.act("POST", &format!("/api/experimental/session/{}/wait", encode(&session.id.0)), &json!({}))
+    }
+
+    fn undo_from(&self, session: &SessionId, prompt: Option<&MessageId>) -> Result<()> {
+        match prompt {
+            Some(prompt) => self.0.act("POST", &route(session, "/revert/stage"), &json!({"messageID": prompt})),
+            None => self.0.act("DELETE", &route(session, "/revert"), &()),
+        }
     }
 
     fn withdraw(&self, session: &SessionId, mark: &PromptId) -> Result<bool> {

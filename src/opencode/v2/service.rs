@@ -9,6 +9,8 @@ use serde::de::DeserializeOwned;
 use crate::opencode::{Endpoint, Generation, Server};
 use crate::{config, process};
 
+const FILE: &str = "opencode/service.json";
+
 #[derive(Deserialize)]
 struct Registration {
     url: String,
@@ -31,6 +33,10 @@ pub fn running(directory: &str) -> Option<Server> {
     is_ours.then(|| Server::known(endpoint, Generation::TWO, directory))
 }
 
+pub fn registration() -> PathBuf {
+    config::state_home().join(FILE)
+}
+
 pub fn log() -> PathBuf {
     config::data_home().join("opencode/log/opencode.log")
 }
@@ -40,5 +46,5 @@ pub(in crate::opencode) fn is_disabled() -> bool {
 }
 
 fn read<T: DeserializeOwned>(base: &Path) -> Option<T> {
-    serde_json::from_slice(&fs::read(base.join("opencode/service.json")).ok()?).ok()
+    serde_json::from_slice(&fs::read(base.join(FILE)).ok()?).ok()
 }

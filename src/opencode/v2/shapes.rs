@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::opencode::types::*;
-use crate::opencode::wire::{self, ModelShape, Times, TokensShape};
+use crate::opencode::wire::{self, Limit, ModelShape, Times, TokensShape};
 
 #[derive(Deserialize)]
 pub struct Message {
@@ -33,11 +33,13 @@ struct Content {
     #[serde(default)]
     text: String,
     id: Option<String>,
+    name: Option<String>,
     state: Option<ToolState>,
 }
 
 #[derive(Deserialize)]
 struct ToolState {
+    status: String,
     #[serde(default)]
     input: Value,
     error: Option<Failure>,
@@ -57,6 +59,11 @@ impl Failure {
 }
 
 impl Content {
+    fn tool_call(&self) -> Option<ToolCall> {
+        let (name, state) = self.name.clone().zip(self.state.as_ref())?;
+        Some(ToolCall { name, detail: wire::tool_detail(&state.input), status: ToolStatus::of(&state.status) })
+    }
+
     fn was_refused(&self) -> bool {
         let failure = self.state.as_ref().and_then(|it| it.error.as_ref());
         failure.is_some_and(|it| it.kind == "aborted" && it.message.starts_with("The user "))
@@ -76,11 +83,15 @@ impl Message {
             Some(failure) => failure.end(),
             None => wire::step_end(self.finish.as_deref(), self.time.completed.is_some(), has_tools),
         };
+        let tools = self.content.iter().filter_map(Content::tool_call).collect();
+        let reasoning = self.content.iter().filter(|it| it.kind == "reasoning").map(|it| it.text.as_str()).collect();
         let texts = self.content.into_iter().filter(|it| it.kind == "text").map(|it| it.text);
         let text = texts.reduce(|all, more| all + &more).unwrap_or_default();
         Step {
             answers: None,
             text,
+            reasoning,
+            tools,
             end,
             model: self.model.map(Into::into),
             tokens: self.tokens.into(),
@@ -125,6 +136,18 @@ pub struct CatalogModel {
     #[serde(default)]
     variants: Vec<Variant>,
     enabled: Option<bool>,
+    #[serde(default)]
+    limit: Limit,
+    #[serde(default)]
+    cost: Vec<Price>,
+    #[serde(default)]
+    capabilities: Capabilities,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Capabilities {
+    input: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -134,8 +157,15 @@ struct Variant {
 
 impl CatalogModel {
     pub fn if_enabled(self) -> Option<Model> {
-        let variants = self.variants.into_iter().map(|it| it.id).collect();
-        (self.enabled != Some(false)).then_some(Model { provider: self.provider, id: self.id, variants })
+        (self.enabled != Some(false)).then(|| Model {
+            provider_name: self.provider.clone(),
+            provider: self.provider,
+            id: self.id,
+            variants: self.variants.into_iter().map(|it| it.id).collect(),
+            context: self.limit.context as u64,
+            price: self.cost.first().copied(),
+            sees_images: self.capabilities.input.iter().any(|it| it == "image"),
+        })
     }
 }
 

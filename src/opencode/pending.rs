@@ -1,0 +1,119 @@
+//! What is going on in a whole server: who works, and what they have stopped to ask.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::time::Duration;
+
+use super::{Entry, Item, Reply, Request, Server, Session, SessionId, history};
+use crate::error::{Error, Kind, Result, if_found};
+use crate::process;
+
+/// A session that is busy.
+#[derive(Debug, Clone)]
+pub struct Worker {
+    pub session: Session,
+    /// The top-level session that it works for, which is itself unless it is a sub-agent.
+    pub top: Session,
+}
+
+#[derive(Clone)]
+pub struct Pending {
+    pub request: Request,
+    pub asker: Worker,
+    /// In the asker's directory.
+    pub server: Server,
+}
+
+/// Looks at one server again and again, asking only for what it cannot know yet.
+pub struct Survey {
+    server: Server,
+    workers: HashMap<SessionId, Worker>,
+    directories: BTreeSet<String>,
+}
+
+impl Survey {
+    pub fn of(server: &Server) -> Survey {
+        Survey { server: server.clone(), workers: HashMap::new(), directories: BTreeSet::new() }
+    }
+
+    /// Makes the next look cover these directories. It always covers those where it last found work.
+    pub fn include(&mut self, directories: impl IntoIterator<Item = String>) {
+        self.directories.extend(directories);
+    }
+
+    /// Makes the next look cover a session that an event named.
+    pub fn include_session(&mut self, id: &SessionId) -> Result<()> {
+        let directory = self.worker(id)?.map(|it| it.session.directory);
+        self.include(directory);
+        Ok(())
+    }
+
+    pub fn workers(&mut self) -> Result<Vec<Worker>> {
+        let mut busy = HashSet::new();
+        match self.server.has_state_per_directory() {
+            true => self.directories.iter().try_for_each(|it| self.server.at(it).busy().map(|it| busy.extend(it)))?,
+            false => busy = self.server.busy()?,
+        }
+        self.workers.retain(|id, _| busy.contains(id));
+        let workers = busy.iter().filter_map(|id| self.worker(id).transpose()).collect::<Result<Vec<_>>>()?;
+        self.directories = workers.iter().map(|it| it.session.directory.clone()).collect();
+        Ok(workers)
+    }
+
+    /// The requests of the workers last found, oldest first.
+    pub fn requests(&mut self) -> Result<Vec<Pending>> {
+        let mut pending = Vec::new();
+        for server in self.directories.clone().iter().map(|it| self.server.at(it)).collect::<Vec<_>>() {
+            for request in if_found(server.requests())?.unwrap_or_default() {
+                if self.workers.contains_key(&request.session) && is_current(&server, &request)? {
+                    // Read afresh, since a session gets its title during its first turn.
+                    self.workers.remove(&request.session);
+                    let asker = self.worker(&request.session)?;
+                    pending.extend(asker.map(|asker| Pending { request, asker, server: server.clone() }));
+                }
+            }
+        }
+        // After its prefix, an id starts with the time.
+        pending.sort_by(|a, b| a.request.id.0.get(4..).cmp(&b.request.id.0.get(4..)));
+        Ok(pending)
+    }
+
+    fn worker(&mut self, id: &SessionId) -> Result<Option<Worker>> {
+        if let Some(known) = self.workers.get(id) {
+            return Ok(Some(known.clone()));
+        }
+        let Some(session) = if_found(self.server.session(id))? else { return Ok(None) };
+        let mut top = session.clone();
+        while let Some(parent) = top.parent.as_ref().map(|it| if_found(self.server.session(it))).transpose()?.flatten()
+        {
+            top = parent;
+        }
+        Ok(Some(self.workers.entry(id.clone()).or_insert(Worker { session, top }).clone()))
+    }
+}
+
+/// OpenCode 1 goes on listing the requests of aborted turns, also when the session is busy again.
+fn is_current(server: &Server, request: &Request) -> Result<bool> {
+    let Some(asking) = request.step.as_ref().filter(|_| server.has_state_per_directory()) else { return Ok(true) };
+    let is_step = |entry: &&Entry| matches!(entry.item, Item::Step(_));
+    let entries = history::back_until(server, &request.session, 1, |entries| entries.iter().any(|it| is_step(&it)))?;
+    Ok(entries.iter().rfind(is_step).is_some_and(|entry| {
+        entry.id == *asking && matches!(&entry.item, Item::Step(step) if step.end == super::StepEnd::Running)
+    }))
+}
+
+impl Pending {
+    /// Fails with `Kind::NotFound` if somebody else was first.
+    pub fn reply(&self, reply: &Reply) -> Result<()> {
+        if_found(self.server.reply(&self.request, reply))?.ok_or_else(already_settled)?;
+        if *reply == Reply::Reject(None) && self.server.leaves_turns_to_resume() {
+            let session = &self.request.session;
+            process::poll(Duration::from_secs(3), || self.server.busy().ok().filter(|it| !it.contains(session)));
+            self.server.close(session)?;
+        }
+        Ok(())
+    }
+}
+
+pub fn already_settled() -> Error {
+    Error::new(Kind::NotFound, "that request has already been answered, or its turn has ended")
+}

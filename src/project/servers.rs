@@ -1,0 +1,47 @@
+//! The servers that are running now. Nothing here starts one.
+
+use std::path::Path;
+use std::time::SystemTime;
+
+use super::host::Host;
+use super::registry::{self, Hosting};
+use super::{Connection, Project, address, connect};
+use crate::error::{Error, Kind, Result};
+use crate::opencode::{Server, service};
+use crate::store;
+
+#[derive(Clone)]
+pub struct Running {
+    pub server: Server,
+    /// Where it is known to work. It may work elsewhere too.
+    pub directories: Vec<String>,
+}
+
+/// Each server whose process is there. It may still not answer.
+pub fn all() -> Result<Vec<Running>> {
+    let (records, worktrees) = (registry::all()?, address::worktrees()?);
+    let hosted = |hosting: Hosting| records.iter().filter(move |it| it.hosting == hosting).map(|it| &it.directory);
+    let running = |server: Server, hosting: Option<Hosting>| {
+        let mut roots: Vec<_> = hosting.into_iter().flat_map(hosted).cloned().collect();
+        roots.extend(Some(server.directory().to_owned()).filter(|it| !it.is_empty() && !roots.contains(it)));
+        let linked = worktrees.iter().filter(|it| roots.contains(&it.root)).map(|it| it.directory.clone());
+        let directories = linked.chain(roots.clone()).filter(|it| Path::new(it).is_dir()).collect();
+        Running { server, directories }
+    };
+    let own = Host::servers()?.into_iter().map(|it| running(it, None));
+    let shared = service::running("").map(|it| running(it, Some(Hosting::Service)));
+    let by_hand = connect::hand_started(None)?.map(|it| running(it, Some(Hosting::HandStarted)));
+    Ok(own.chain(shared).chain(by_hand).collect())
+}
+
+/// Changes when a server that leaves a file comes or goes. It costs next to nothing.
+pub fn stamp() -> Vec<Option<SystemTime>> {
+    let places = [store::path("hosts"), store::path("projects"), service::registration()];
+    places.iter().map(|it| it.metadata().and_then(|it| it.modified()).ok()).collect()
+}
+
+/// The project's server, in the project's directory. If there is none, the error is `Kind::Unreachable`.
+pub fn find(project: &Project) -> Result<Server> {
+    let stopped = || Error::new(Kind::Unreachable, format!("the server of {} is not running", project.root));
+    Connection::existing(project)?.ok_or_else(stopped)
+}
