@@ -12,7 +12,7 @@ use crate::process;
 /// Lists an OpenCode for as long as the result is kept, unless it is a server of ours, which its host lists.
 pub fn register(announced: Announced) -> Result<Option<Registration>> {
     let ours = Host::servers()?;
-    let entry = Entry::new(announced).filter(|entry| !ours.iter().any(|it| it.endpoint().url == entry.endpoint.url));
+    let entry = Entry::new(announced)?.filter(|entry| !ours.iter().any(|it| entry.holds(it.endpoint())));
     entry.map(Entry::register).transpose()
 }
 
@@ -32,7 +32,7 @@ fn is_on(project: &Project, entry: &Entry) -> bool {
 
 /// The plain TUI that is open on the project, else on its repository. Of several, the one that was used last.
 fn tui(project: &Project) -> Result<Option<Entry>> {
-    let open = awake(|it| it.is_plain_tui() && is_on(project, it))?;
+    let open = awake(|it| it.is_plain_tui && is_on(project, it))?;
     Ok(open.into_iter().max_by_key(|it| (it.directory == project.directory, it.last_used())))
 }
 
@@ -43,7 +43,7 @@ pub fn server(project: &Project) -> Result<Option<Server>> {
 
 /// The directories that plain TUIs are open on.
 pub fn directories() -> Result<Vec<String>> {
-    let open = awake(|it| it.is_plain_tui() && super::upward(&it.directory).next().is_some())?;
+    let open = awake(|it| it.is_plain_tui && super::upward(&it.directory).next().is_some())?;
     Ok(open.into_iter().map(|it| it.directory).collect::<BTreeSet<_>>().into_iter().collect())
 }
 
@@ -55,13 +55,13 @@ pub(super) fn serving(project: &Project) -> Result<Vec<Server>> {
 
 /// Moves the plain TUI that this server is inside, when the session changes.
 pub(super) fn follow(server: &Server, session: &Session) -> Result<()> {
-    let Some(tui) = awake(|it| it.is_plain_tui() && it.endpoint.url == server.endpoint().url)?.pop() else {
+    let Some(tui) = awake(|it| it.is_plain_tui && it.holds(server.endpoint()))?.pop() else {
         return Ok(());
     };
     let is_new = tui.last_visit()?.is_none_or(|it| it.session != session.id);
     // It shows the sessions of one directory, and a TUI attached to it would move too.
-    if is_new && tui.directory == session.directory && program::attached_tuis(server.endpoint()) == 0 {
-        server.show(&session.id)?;
+    let may_move = is_new && tui.directory == session.directory && program::attached_tuis(server.endpoint()) == 0;
+    if may_move && server.show(&session.id)? {
         tui.visit(&session.id)?;
     }
     Ok(())

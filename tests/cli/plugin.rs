@@ -43,7 +43,7 @@ fn open<'a>(project: &Project<'a>, line: &str) -> Opened<'a> {
     let terminal = project.terminal(line);
     let (file, entry) = wait_for("its entry", || entries(project.sandbox).into_iter().find(|it| !before.contains(it)));
     let process = project.sandbox.processes("opencode").into_iter().find(|it| entry["pid"] == it.pid).unwrap();
-    let login = |name: &str| entry["endpoint"][name].as_str().unwrap().to_string();
+    let login = |name: &str| entry["server"][name].as_str().unwrap().to_string();
     Opened { terminal, file, process, url: login("url"), password: login("password") }
 }
 
@@ -141,6 +141,11 @@ fn a_plain_tui_is_a_server_like_any_other() {
     tui.terminal.await_text("TOASTED");
     assert!(sandbox.processes("opencode serve").is_empty() && app.pane("tui").is_none());
 
+    // Reloading the configuration starts the plugin again, and the address stays.
+    api.send("POST", "/instance/dispose", serde_json::json!({}));
+    converse(&app, &[], "RELOADED");
+    assert_eq!((entries(&sandbox).len(), app.serve()), (1, tui.url.clone()));
+
     assert!(tui.process.signal(libc::SIGSTOP));
     wait_until("a suspended TUI to be passed over", || !app.ocmux(&["list"]).text().contains(&tui.url));
     assert!(tui.process.signal(libc::SIGCONT));
@@ -187,7 +192,25 @@ fn a_session_is_prompted_where_it_runs_and_entries_end_with_their_process() {
     let port = free_port();
     let by_hand = sandbox.project("other").start_by_hand(port);
     by_hand.get("/agent");
-    wait_until("its entry", || entries(&sandbox).iter().any(|(_, it)| it["endpoint"]["url"] == by_hand.url));
+    wait_until("its entry", || entries(&sandbox).iter().any(|(_, it)| it["server"]["url"] == by_hand.url));
+}
+
+#[test]
+fn a_tui_with_a_private_server_is_one_too() {
+    let sandbox = with_plugin(Generation::Two);
+    sandbox.disable_service();
+    let app = sandbox.project("app");
+    let tui = open_tui(&app);
+    let caller = app.agentp(&[]).stdin(app.script([shell("touch made"), say("PIPED")]).prompt);
+    let caller = caller.stdout("PIPED\n").spawn();
+    Api::new(&app, &tui.url, &tui.password).decide("once");
+    caller.success();
+    tui.terminal.await_text("PIPED");
+    assert_eq!(app.serve(), tui.url);
+    app.agentp(&["plugin", "run", "exit"]).success();
+    tui.terminal.await_text("[exit 0]");
+    await_entries(&sandbox, 0);
+    wait_until("the companions to end", || sandbox.processes("__plugin").is_empty());
 }
 
 fn only_the_windows_tui_is_steered(generation: Generation) {

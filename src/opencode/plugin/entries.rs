@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::remote;
 use crate::error::Result;
 use crate::opencode::{Endpoint, Generation, Server, SessionId};
 use crate::process::{self, Pid};
@@ -14,14 +15,14 @@ use crate::{config, text};
 /// Its time of change tells when an OpenCode has come or gone.
 pub const FOLDER: &str = "announced";
 
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 enum Role {
     /// A TUI with its server inside.
     Tui,
     /// A server with no TUI to move.
     Server,
-    /// A TUI whose server is elsewhere. The address only steers it.
+    /// A TUI whose server is another process. The address only steers it.
     Remote,
 }
 
@@ -39,10 +40,14 @@ pub struct Announced {
 #[derive(Serialize, Deserialize)]
 pub struct Entry {
     id: String,
-    role: Role,
     pub pid: Pid,
     pub directory: String,
-    pub endpoint: Endpoint,
+    /// Whether it is a TUI with a server of its own.
+    pub is_plain_tui: bool,
+    /// Absent for a TUI on somebody else's server.
+    server: Option<Endpoint>,
+    /// The shim's listener that steers the TUI, where the server cannot.
+    pub(super) remote: Option<Endpoint>,
     pub(super) since: u64,
     /// The project whose window it runs in.
     pub(super) window: Option<String>,
@@ -65,23 +70,25 @@ impl Stored for Visit {
 
 impl Entry {
     /// `None` for an OpenCode that cannot be reached over loopback.
-    pub fn new(announced: Announced) -> Option<Entry> {
+    pub fn new(announced: Announced) -> Result<Option<Entry>> {
         let Announced { role, pid, directory, url, username, password } = announced;
-        let (host, port) = url.strip_prefix("http://")?.trim_end_matches('/').rsplit_once(':')?;
+        let Some(url) = loopback(&url) else { return Ok(None) };
         let given = |value: Option<String>| value.filter(|it| !it.is_empty());
-        ["127.0.0.1", "localhost", "0.0.0.0"].contains(&host).then(|| Entry {
+        let endpoint = Endpoint { url, username: given(username), password: given(password) };
+        let (server, remote) = match role {
+            Role::Remote => (remote::private_server(&endpoint, pid)?, Some(endpoint)),
+            Role::Tui | Role::Server => (Some(endpoint), None),
+        };
+        Ok(Some(Entry {
             id: text::random_word(12),
-            role,
             pid,
             directory,
-            endpoint: Endpoint {
-                url: format!("http://127.0.0.1:{port}"),
-                username: given(username),
-                password: given(password),
-            },
+            is_plain_tui: role != Role::Server && server.is_some(),
+            server,
+            remote,
             since: text::now_ms(),
             window: config::get(super::WINDOW_VARIABLE),
-        })
+        }))
     }
 
     /// Lists it until the result is dropped or this process dies.
@@ -93,16 +100,12 @@ impl Entry {
 
     /// Its server, in the directory that it was started in.
     pub fn server(&self) -> Option<Server> {
-        (self.role != Role::Remote).then(|| Server::known(self.endpoint.clone(), Generation::ONE, &self.directory))
+        let generation = if self.remote.is_some() { Generation::TWO } else { Generation::ONE };
+        self.server.clone().map(|it| Server::known(it, generation, &self.directory))
     }
 
-    /// Whether it is a server and its TUI in one.
-    pub fn is_plain_tui(&self) -> bool {
-        self.role == Role::Tui
-    }
-
-    pub(super) fn is_remote(&self) -> bool {
-        self.role == Role::Remote
+    pub fn holds(&self, server: &Endpoint) -> bool {
+        self.server.as_ref().is_some_and(|it| it.url == server.url)
     }
 
     pub fn last_visit(&self) -> Result<Option<Visit>> {
@@ -143,12 +146,17 @@ impl Drop for Registration {
     }
 }
 
+/// An address as we write it, if it can be reached over loopback.
+pub(super) fn loopback(url: &str) -> Option<String> {
+    let (host, port) = url.strip_prefix("http://")?.trim_end_matches('/').rsplit_once(':')?;
+    ["127.0.0.1", "localhost", "0.0.0.0"].contains(&host).then(|| format!("http://127.0.0.1:{port}"))
+}
+
 /// Those that `is_wanted` picks and that are this user's live processes, on ports of this user's.
 pub fn live(is_wanted: impl Fn(&Entry) -> bool) -> Result<Vec<Entry>> {
     let mut entries = store::list(FOLDER)?.iter().filter_map(|it| held(it).transpose()).collect::<Result<Vec<_>>>()?;
-    entries.retain(|it| {
-        is_wanted(it) && process::signal(it.pid, 0) && it.endpoint.local_port().is_some_and(process::we_listen_on)
-    });
+    let is_ours = |endpoint: &Endpoint| endpoint.local_port().is_some_and(process::we_listen_on);
+    entries.retain(|it| is_wanted(it) && process::signal(it.pid, 0) && it.server.iter().chain(&it.remote).all(is_ours));
     Ok(entries)
 }
 

@@ -5,9 +5,9 @@ use serde_json::{Value, json};
 
 use super::entries::{self, Entry};
 use crate::error::{Error, Kind, Result};
-use crate::opencode::SessionId;
 use crate::opencode::wire::Wire;
-use crate::process;
+use crate::opencode::{Endpoint, SessionId};
+use crate::process::{self, Pid};
 
 /// What a TUI shows, and the commands that it would take there.
 #[derive(Deserialize)]
@@ -25,7 +25,7 @@ struct SlashCommand {
     aliases: Vec<String>,
 }
 
-struct Tui {
+pub struct Tui {
     wire: Wire,
     view: View,
 }
@@ -36,19 +36,19 @@ impl Tui {
         if process::is_suspended(entry.pid) {
             return None;
         }
-        let wire = Wire::new(entry.endpoint.clone(), "");
+        let wire = Wire::new(entry.remote.clone()?, "");
         Some(Tui { view: wire.decode("/", wire.probe("/").ok()?).ok()?, wire })
     }
 
     fn order(&self, order: &Value) -> Result<bool> {
-        self.wire.act("POST", "/", order).map(|()| true)
+        self.wire.act("POST", "/order", order).map(|()| true)
     }
 }
 
 /// The TUIs that show the server's directory or are in its window, oldest first.
 fn tuis(server: &Wire, is_wanted: fn(&Entry) -> bool) -> Result<Vec<Tui>> {
     let is_local = server.endpoint.local_port().is_some();
-    let mut entries = entries::live(|it| is_local && it.is_remote() && is_wanted(it))?;
+    let mut entries = entries::live(|it| is_local && it.remote.is_some() && is_wanted(it))?;
     // A TUI that was started from within the window's own inherits its mark.
     entries.sort_by_key(|it| it.since);
     let directory = Some(&server.directory);
@@ -58,13 +58,18 @@ fn tuis(server: &Wire, is_wanted: fn(&Entry) -> bool) -> Result<Vec<Tui>> {
     Ok(entries.iter().filter_map(reach).collect())
 }
 
-/// Only the window's TUI is ours to move or command. Any other is where its user put it.
-fn in_window(server: &Wire) -> Result<Option<Tui>> {
+/// The TUI whose private server this is.
+pub fn owner(server: &Wire) -> Result<Option<Tui>> {
+    Ok(entries::live(|it| it.holds(&server.endpoint))?.first().and_then(Tui::reach))
+}
+
+/// Any other TUI on a shared server is where its user put it, and not ours to move or command.
+pub fn in_window(server: &Wire) -> Result<Option<Tui>> {
     Ok(tuis(server, |it| it.window.is_some())?.into_iter().next())
 }
 
-pub fn show(server: &Wire, session: &SessionId) -> Result<bool> {
-    let Some(tui) = in_window(server)? else { return Ok(false) };
+pub fn show(tui: Option<Tui>, session: &SessionId) -> Result<bool> {
+    let Some(tui) = tui else { return Ok(false) };
     Ok(tui.view.session.as_ref() == Some(session) || tui.order(&json!({"session": session}))?)
 }
 
@@ -73,7 +78,7 @@ pub fn toast(server: &Wire, text: &str) -> Result<bool> {
 }
 
 pub fn command(server: &Wire, slash_name: &str) -> Result<bool> {
-    let Some(tui) = in_window(server)? else { return Ok(false) };
+    let Some(tui) = owner(server)?.map_or_else(|| in_window(server), |it| Ok(Some(it)))? else { return Ok(false) };
     let is_meant = |name: &String| name.eq_ignore_ascii_case(slash_name);
     let commands = || tui.view.commands.iter();
     let named =
@@ -86,4 +91,23 @@ pub fn unknown_command(slash_name: &str, mut known: Vec<&str>) -> Error {
     known.sort_unstable();
     known.dedup();
     Error::new(Kind::NotFound, format!("the TUI has no command /{slash_name}; it takes {}", known.join(", ")))
+}
+
+/// The way into a TUI's server, if the TUI has started one for itself. Its password is told to nobody, so this pairs.
+pub(super) fn private_server(remote: &Endpoint, tui: Pid) -> Result<Option<Endpoint>> {
+    #[derive(Deserialize)]
+    struct Info {
+        pid: Pid,
+        urls: Vec<String>,
+    }
+    #[derive(Deserialize)]
+    struct Paired {
+        token: String,
+    }
+    let wire = Wire::new(remote.clone(), "");
+    // A TUI that has lost its server can still be steered once that is back.
+    let Ok(Info { pid, urls }) = wire.get("/server") else { return Ok(None) };
+    let url = urls.iter().find_map(|it| entries::loopback(it)).filter(|_| process::descendants(tui).contains(&pid));
+    let pair = |url| Ok(Endpoint { url, username: None, password: Some(wire.post::<Paired>("/pair", &())?.token) });
+    url.map(pair).transpose()
 }

@@ -61,7 +61,7 @@ fn count(server: &Endpoint) -> Result<usize> {
         words.windows(2).any(|it| it == ["--port", &port.to_string()])
             && !words.iter().any(|it| ["serve", "web", "acp"].contains(it))
     };
-    let is_announced = !entries::live(|it| it.is_plain_tui() && it.endpoint.url == server.url)?.is_empty();
+    let is_announced = !entries::live(|it| it.is_plain_tui && it.holds(server))?.is_empty();
     Ok(usize::from(is_announced || process::count(listens) > 0) + program::attached_tuis(server))
 }
 

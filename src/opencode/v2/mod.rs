@@ -271,12 +271,12 @@ impl Api for Adapter {
         }
     }
 
-    fn show(&self, _: &SessionId) -> Result<bool> {
-        Ok(false)
+    fn show(&self, session: &SessionId) -> Result<bool> {
+        remote::show(remote::owner(&self.0)?, session)
     }
 
     fn show_in_window(&self, session: &SessionId) -> Result<bool> {
-        remote::show(&self.0, session)
+        remote::show(remote::in_window(&self.0)?, session)
     }
 
     fn toast(&self, text: &str) -> Result<bool> {

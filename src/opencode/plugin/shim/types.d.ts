@@ -24,13 +24,19 @@ interface FirstContext {
 }
 
 interface TuiContext {
+  client: {
+    server: {
+      info(): Promise<{ pid: number; urls: string[] }>
+      pair(): Promise<{ code: string }>
+      connect(pairing: { code: string }, options: { headers: Record<string, string> }): Promise<{ token: string }>
+    }
+  }
   location?: { directory: string }
   keymap: {
     commands(): { id?: string; slash?: { name: string; aliases?: string[] } }[]
     dispatch(id: string): void
   }
   ui: {
-    dialog: { clear(): void }
     router: { current(): { sessionID?: string }; navigate(route: { type: "session"; sessionID: string }): void }
     toast: { show(toast: { message: string; variant: "info" }): void }
   }

@@ -20,6 +20,25 @@ function obey(tui, { session, toast, command }) {
   if (command) setTimeout(() => tui.keymap.dispatch(command))
 }
 
+/**
+ * @param {TuiContext} tui
+ * @param {Request} request
+ */
+async function answer(tui, request) {
+  const { server } = tui.client
+  switch (new URL(request.url).pathname) {
+    case "/server":
+      return server.info()
+    case "/pair":
+      return server.connect(await server.pair(), { headers: { accept: "application/json" } })
+    case "/order":
+      obey(tui, /** @type {Order} */ (await request.json()))
+      return {}
+    default:
+      return view(tui)
+  }
+}
+
 export default {
   id: "agentp",
 
@@ -27,10 +46,7 @@ export default {
   async setup(tui) {
     const ours = await companion()
     if (!ours) return undefined
-    const { login, stop } = listen(async (request) => {
-      if (request.method === "POST") obey(tui, /** @type {Order} */ (await request.json()))
-      return Response.json(view(tui))
-    })
+    const { login, stop } = listen(async (request) => Response.json(await answer(tui, request)))
     ours.announce({ role: "remote", directory: process.cwd(), ...login })
     return () => {
       ours.announce(undefined)
