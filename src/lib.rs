@@ -1,14 +1,18 @@
 //! OpenCode as a headless engine. `src/README.md` is the map; the supported interface is the command line.
 
+pub mod calendar;
 pub mod cli;
 mod config;
 mod error;
 mod git;
 pub mod http;
+mod listener;
+pub mod log;
 pub mod opencode;
 mod process;
 pub mod project;
-mod store;
+pub mod runner;
+pub mod store;
 pub mod telegram;
 mod text;
 mod tmux;

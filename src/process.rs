@@ -15,6 +15,9 @@ use crate::error::{Context, Result};
 
 pub type Pid = u32;
 
+/// What a background runner is called, in `ps` and in its own `argv[0]`.
+pub const RUNNER_NAME: &str = "agentp runner";
+
 /// Call first in `main`: a static glibc crashes when it loads the host's name service plug-ins.
 pub fn prepare() {
     #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
@@ -28,6 +31,23 @@ pub fn prepare() {
             __nss_configure_lookup(c"passwd".as_ptr(), c"files".as_ptr());
         }
     }
+}
+
+/// For a process that lives long and has many threads, each of which glibc would give a heap of its own.
+pub fn prefer_small_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: mallopt only sets options of the allocator.
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1);
+        // A fixed threshold stops one large answer from raising it for good.
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10);
+    }
+}
+
+/// Differs after each start of the machine.
+pub fn boot() -> String {
+    fs::read_to_string("/proc/sys/kernel/random/boot_id")
+        .unwrap_or_else(|_| output(Command::new("sysctl").args(["-n", "kern.boottime"])))
 }
 
 pub struct Account {
@@ -162,7 +182,7 @@ struct Running {
 pub fn descendants(root: Pid) -> Vec<Pid> {
     let is_shared = |command: &str| {
         let name = command.split(' ').next().and_then(|path| path.rsplit('/').next());
-        name == Some("tmux") || command.contains(" serve --service")
+        name == Some("tmux") || command.contains(" serve --service") || command.trim_end() == RUNNER_NAME
     };
     let (all, mut found, mut at) = (running(), vec![root], 0);
     while let Some(&parent) = found.get(at) {

@@ -1,5 +1,8 @@
 //! The only door to the state directory: private, versioned, atomically written files, locks and logs.
 
+mod blob;
+mod journal;
+
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
@@ -8,6 +11,8 @@ use std::path::{Path, PathBuf};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+pub use self::blob::Blob;
+pub use self::journal::{Batch, Journal, Table};
 use crate::error::{Context, Result, fail};
 use crate::{config, text};
 
@@ -38,17 +43,29 @@ pub fn read<T: Stored>(path: &Path) -> Result<Option<T>> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
         other => other.context(|| format!("cannot read {}", path.display()))?,
     };
-    let damaged = || format!("{} is damaged; repair it or move it away", path.display());
-    if serde_json::from_slice::<Version>(&bytes).context(damaged)?.version > T::VERSION {
+    check_version(path, &bytes, T::VERSION)?;
+    serde_json::from_slice(&bytes).map(Some).context(|| damaged(path))
+}
+
+fn check_version(path: &Path, json: &[u8], newest: u32) -> Result<()> {
+    if serde_json::from_slice::<Version>(json).context(|| damaged(path))?.version > newest {
         fail!("{} was written by a newer agentp; upgrade this one", path.display());
     }
-    serde_json::from_slice(&bytes).map(Some).context(damaged)
+    Ok(())
+}
+
+fn damaged(path: &Path) -> String {
+    format!("{} is damaged; repair it or move it away", path.display())
 }
 
 pub fn write<T: Stored>(path: &Path, content: &T) -> Result<()> {
     let versioned = Versioned { version: T::VERSION, content };
     let bytes = serde_json::to_vec(&versioned).context(|| format!("cannot encode {}", path.display()))?;
-    make_parent(path).and_then(|()| replace(path, &bytes, 0o600)).context(|| cannot_write(path))
+    write_bytes(path, &bytes)
+}
+
+fn write_bytes(path: &Path, bytes: &[u8]) -> Result<()> {
+    make_parent(path).and_then(|()| replace(path, bytes, 0o600)).context(|| cannot_write(path))
 }
 
 /// Puts a whole new file in place, so that readers see the old content or the new, and no symlink is followed.

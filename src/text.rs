@@ -84,6 +84,11 @@ pub fn random_word(length: usize) -> String {
     bytes.iter().map(|byte| char::from(ALPHABET[usize::from(byte % 32)])).collect()
 }
 
+/// Takes the same time wherever the two differ.
+pub fn is_same_secret(one: &str, other: &str) -> bool {
+    one.len() == other.len() && one.bytes().zip(other.bytes()).fold(0, |sum, (a, b)| sum | (a ^ b)) == 0
+}
+
 /// Twelve hex digits that stand for a text in file names and addresses (FNV-1a). Stored, so it must never change.
 pub fn short_id(text: &str) -> String {
     let hash = text

@@ -7,6 +7,7 @@ mod install;
 mod ocmux;
 mod plugin;
 mod print;
+mod runner;
 mod sessions;
 
 use std::ffi::OsString;
@@ -49,6 +50,9 @@ pub fn main() -> ExitCode {
 fn dispatch(mut arguments: Vec<OsString>) -> Result<()> {
     let tool = |name: &std::ffi::OsStr| TOOLS[1..].iter().find(|tool| name == tool.command.name);
     let called = arguments.first().and_then(|it| Path::new(it).file_name()).and_then(tool);
+    if arguments.first().is_some_and(|it| it == process::RUNNER_NAME) {
+        return runner::run_in_background();
+    }
     arguments.drain(..arguments.len().min(1));
     if arguments.first().is_some_and(|it| it == plugin::COMPANION_SUBCOMMAND) {
         return plugin::accompany();

@@ -21,3 +21,4 @@ pub use server::{Endpoint, Generation, Server};
 pub use types::*;
 pub use v2::service;
 pub use watcher::Watcher;
+pub use wire::parse as parse_json;

@@ -35,7 +35,6 @@ struct Open {
     reading: Reading,
     prompted: Option<Origin>,
     was_compacted: bool,
-    ended: u64,
 }
 
 fn split(entries: Vec<Entry>, is_idle: bool) -> Vec<PastTurn> {
@@ -55,13 +54,13 @@ fn split(entries: Vec<Entry>, is_idle: bool) -> Vec<PastTurn> {
             Item::Step(step) => {
                 let is_final = step.end == StepEnd::Final;
                 open.reading.steps.push((id, step));
-                open.ended = created;
+                open.reading.ended = created;
                 if is_final {
                     close(&mut turns, &mut open, None);
                 }
             }
             Item::Rest(end) => {
-                open.ended = if open.reading.steps.is_empty() { created } else { open.ended };
+                open.reading.ended = if open.reading.steps.is_empty() { created } else { open.reading.ended };
                 close(&mut turns, &mut open, end);
             }
         }
@@ -73,7 +72,8 @@ fn split(entries: Vec<Entry>, is_idle: bool) -> Vec<PastTurn> {
 }
 
 fn close(turns: &mut Vec<PastTurn>, open: &mut Open, end: Option<StepEnd>) {
-    let Open { reading, prompted, was_compacted, ended } = std::mem::take(open);
+    let Open { reading, prompted, was_compacted } = std::mem::take(open);
+    let ended = reading.ended;
     let has_begun = prompted.is_some() || !reading.steps.is_empty();
     let Some(end) = end.or_else(|| reading.last_end().cloned()).filter(|_| has_begun) else { return };
     // After a compaction OpenCode tells the model to go on. That is no news for those who did not hear the start.

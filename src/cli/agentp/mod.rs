@@ -48,6 +48,7 @@ pub fn run(arguments: Vec<OsString>) -> Result<()> {
 fn subcommand(parsed: &Parsed, mut input: Input) -> Result<()> {
     let run = match parsed {
         _ if parsed.is_within(&plugin::COMMAND) => plugin::run,
+        _ if parsed.is_within(&super::runner::COMMAND) => super::runner::run,
         _ if parsed.is(&install::INSTALL) => install::install,
         _ if parsed.is(&install::UNINSTALL) => install::uninstall,
         _ => sessions::run,

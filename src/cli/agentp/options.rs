@@ -38,7 +38,13 @@ const FLAGS: &[Flag] = &[
 ];
 
 pub const COMMAND: Command = Command {
-    subcommands: &[&sessions::COMMAND, &plugin::COMMAND, &install::INSTALL, &install::UNINSTALL],
+    subcommands: &[
+        &sessions::COMMAND,
+        &plugin::COMMAND,
+        &crate::cli::runner::COMMAND,
+        &install::INSTALL,
+        &install::UNINSTALL,
+    ],
     ..Command::new(
         "agentp",
         "[INSTRUCTION...] [URL|PORT]",

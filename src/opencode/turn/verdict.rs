@@ -14,6 +14,8 @@ pub struct Reading {
     pub steps: Vec<(MessageId, Step)>,
     /// Set when the history itself shows that the turn is over.
     pub end: Option<StepEnd>,
+    /// When the last step began, on the server's clock.
+    pub ended: u64,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -23,6 +25,8 @@ pub struct Answer {
     pub model: Option<ModelRef>,
     pub tokens: Tokens,
     pub cost: f64,
+    /// When its last step began, on the server's clock.
+    pub ended: u64,
 }
 
 impl Answer {
@@ -64,7 +68,7 @@ pub fn read(entries: Vec<Entry>, is_the_prompt: impl Fn(&Entry) -> bool) -> Read
     let mut reading = Reading::default();
     let mut inputs = Vec::new();
     let (mut someone_wrote, mut is_broken) = (false, false);
-    for Entry { id, item, .. } in entries.into_iter().skip_while(|entry| !is_the_prompt(entry)) {
+    for Entry { id, item, created } in entries.into_iter().skip_while(|entry| !is_the_prompt(entry)) {
         match item {
             Item::Prompt { .. } => {
                 someone_wrote = reading.is_delivered;
@@ -87,6 +91,7 @@ pub fn read(entries: Vec<Entry>, is_the_prompt: impl Fn(&Entry) -> bool) -> Read
             Item::Step(step) => {
                 (someone_wrote, is_broken) = (false, !matches!(step.end, StepEnd::Continues | StepEnd::Unclear));
                 reading.steps.push((id, step));
+                reading.ended = created;
                 if reading.last_end() == Some(&StepEnd::Final) {
                     reading.end = Some(StepEnd::Final);
                     break;
@@ -103,7 +108,7 @@ impl Reading {
     }
 
     pub fn into_answer(self) -> Answer {
-        let mut answer = Answer::default();
+        let mut answer = Answer { ended: self.ended, ..Answer::default() };
         for (id, step) in self.steps {
             (answer.tokens, answer.cost, answer.model) =
                 (answer.tokens + step.tokens, answer.cost + step.cost, step.model);

@@ -1,0 +1,306 @@
+//! The queues. Each session does its jobs one at a time, in order, and each job is stored until it has ended.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Core, Notice, work};
+use crate::error::{Error, Kind, Result, fail};
+use crate::opencode::turn::{Answer, Handle, Ticket, Turn};
+use crate::opencode::{Activity, Event, Prompt, Server, SessionId, Settings, SlashCommand};
+use crate::project::ProjectSession;
+use crate::store::{Blob, Journal, Table};
+
+const MOST_QUEUED: usize = 1000;
+const RETRY_EVERY: Duration = Duration::from_secs(3);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct JobId(pub u64);
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Job {
+    /// The front end that reports its end. While that one is off, the job waits.
+    pub owner: String,
+    pub session: ProjectSession,
+    pub task: Task,
+    /// For this job alone; with `Task::Configure`, for good.
+    pub settings: Settings,
+    /// A prompt that joins the running turn instead of waiting for it.
+    pub is_urgent: bool,
+    pub(super) stage: Stage,
+    pub(super) is_cancelled: bool,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Task {
+    Prompt {
+        text: Blob,
+        files: Vec<(String, Blob)>,
+    },
+    Command(SlashCommand),
+    /// Text for the model's next turn. It costs no turn of its own.
+    Context(Blob),
+    Configure,
+    Compact,
+    Undo,
+    Redo,
+}
+
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Stage {
+    Waiting,
+    /// The prompt may have left.
+    Sent(Ticket),
+    /// A task that leaves no mark in the history may have been done.
+    Begun,
+}
+
+pub enum JobNews {
+    /// Its server cannot be reached. It is tried again until it can.
+    Stalled(Error),
+    /// Also told again after a restart.
+    Started,
+    Activity(Activity),
+    /// The answer has no steps if the task needed no turn.
+    Ended(Box<Job>, Result<Answer>),
+}
+
+/// Why a job has not started.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Obstacle {
+    Busy,
+    Unreachable(Error),
+}
+
+pub(super) struct Jobs {
+    pub table: Table<JobId, Job>,
+    pub owners: Vec<&'static str>,
+    runs: BTreeMap<JobId, Run>,
+    stalls: HashMap<SessionId, (Error, Option<Instant>)>,
+    /// Whether another job might be able to start.
+    is_stirred: bool,
+}
+
+/// A job that has a thread.
+struct Run {
+    session: SessionId,
+    turn: Handle,
+    url: Option<String>,
+    is_waiting: bool,
+}
+
+impl Job {
+    pub fn new(owner: &str, session: ProjectSession, task: Task) -> Job {
+        let (settings, stage) = (Settings::default(), Stage::Waiting);
+        Job { owner: owner.into(), session, task, settings, is_urgent: false, stage, is_cancelled: false }
+    }
+
+    pub fn has_started(&self) -> bool {
+        self.stage != Stage::Waiting
+    }
+
+    /// Whether a user would count it as work, rather than as housekeeping.
+    pub fn is_work(&self) -> bool {
+        !matches!(self.task, Task::Context(_) | Task::Configure)
+    }
+}
+
+impl Task {
+    /// Writes what is large to disk, so it is for other threads than the loop.
+    pub fn prompt(text: String, files: Vec<(String, Vec<u8>)>) -> Result<Task> {
+        if text.len() + files.iter().map(|(_, bytes)| bytes.len()).sum::<usize>() > Prompt::LIMIT {
+            fail!("a prompt may have {} MiB at most, files included; send less", Prompt::LIMIT >> 20);
+        }
+        let files = files.into_iter().map(|(name, bytes)| Ok((name, Blob::of_bytes(&bytes)?)));
+        Ok(Task::Prompt { files: files.collect::<Result<_>>()?, text: Blob::of_text(text) })
+    }
+}
+
+impl Jobs {
+    pub fn open(journal: &Journal) -> Result<Jobs> {
+        let table = journal.table("jobs")?;
+        Ok(Jobs { table, owners: Vec::new(), runs: BTreeMap::new(), stalls: HashMap::new(), is_stirred: true })
+    }
+
+    pub fn hint(&mut self, url: &str, event: &Event) {
+        if *event == Event::Connected {
+            self.stalls.values_mut().for_each(|(_, retry)| *retry = None);
+            self.is_stirred = true;
+        }
+        for run in self.runs.values().filter(|it| it.url.as_deref() == Some(url)) {
+            if !matches!(event, Event::Session(id, change) if *id != run.session && !change.concerns_parent()) {
+                run.turn.hint(event.clone());
+            }
+        }
+    }
+}
+
+impl Core {
+    pub fn enqueue(&mut self, job: Job) -> Result<JobId> {
+        if self.jobs_of(&job.session.id).filter(|(_, it)| it.is_work() && !it.has_started()).count() >= MOST_QUEUED {
+            fail!("this session has {MOST_QUEUED} prompts waiting, which is the limit; wait, or empty its queue");
+        }
+        let id = JobId(self.serial());
+        self.jobs.table.insert(id, job);
+        self.jobs.is_stirred = true;
+        Ok(id)
+    }
+
+    /// All that have not ended, oldest first.
+    pub fn jobs(&self) -> &BTreeMap<JobId, Job> {
+        &self.jobs.table
+    }
+
+    pub fn jobs_of(&self, session: &SessionId) -> impl Iterator<Item = (JobId, &Job)> {
+        self.jobs().iter().filter(move |(_, it)| it.session.id == *session).map(|(id, job)| (*id, job))
+    }
+
+    /// Whether a turn runs in the session, whoever started it.
+    pub fn is_busy(&self, session: &SessionId) -> bool {
+        self.workers().any(|it| it.session.id == *session)
+            || self.jobs_of(session).any(|(_, it)| it.is_work() && it.has_started())
+    }
+
+    /// `None` if the job is about to start, or has.
+    pub fn obstacle(&self, id: JobId) -> Option<Obstacle> {
+        let job = self.jobs().get(&id)?;
+        let session = &job.session.id;
+        if let Some((error, _)) = self.jobs.stalls.get(session) {
+            return Some(Obstacle::Unreachable(error.clone()));
+        }
+        let is_behind = self.jobs_of(session).any(|(other, it)| other < id && it.is_work());
+        let is_held_up = self.jobs.runs.values().any(|it| it.session == *session && it.is_waiting);
+        (!job.has_started() && !job.is_urgent && (is_behind || is_held_up)).then_some(Obstacle::Busy)
+    }
+
+    /// Its place among the session's waiting work, from 1.
+    pub fn position(&self, id: JobId) -> usize {
+        let others = self.jobs().get(&id).into_iter().flat_map(|job| self.jobs_of(&job.session.id));
+        others.filter(|(other, it)| *other <= id && it.is_work() && !it.has_started()).count()
+    }
+
+    /// Has a waiting prompt join the running turn. `false` if it is not waiting.
+    pub fn hurry(&mut self, id: JobId) -> bool {
+        let is_waiting_prompt = |job: &&mut Job| !job.has_started() && matches!(job.task, Task::Prompt { .. });
+        let Some(job) = self.jobs.table.get_mut(&id).filter(is_waiting_prompt) else { return false };
+        job.is_urgent = true;
+        // Its thread is waiting for the session to be idle, and is started afresh.
+        self.jobs.runs.get(&id).inspect(|run| run.turn.cancel());
+        self.jobs.is_stirred = true;
+        true
+    }
+
+    /// A job that is waiting ends at once; a turn ends when OpenCode has confirmed the abort. `false` if it is over.
+    pub fn cancel(&mut self, id: JobId) -> bool {
+        let Some(job) = self.jobs.table.get_mut(&id) else { return false };
+        job.is_cancelled = true;
+        let run = self.jobs.runs.get(&id).inspect(|run| run.turn.cancel());
+        if !job.has_started() {
+            self.end(id, Err(Error::new(Kind::Cancelled, "it was taken out of the queue")));
+        } else if run.is_none() {
+            self.jobs.stalls.entry(job.session.id.clone()).and_modify(|(_, retry)| *retry = None);
+            self.jobs.is_stirred = true;
+        }
+        true
+    }
+
+    pub(super) fn start_jobs(&mut self) {
+        if let Some(first) = self.jobs.stalls.values().filter_map(|(_, retry)| *retry).min()
+            && self.is_due(first)
+        {
+            self.jobs.stalls.values_mut().for_each(|(_, retry)| *retry = None);
+            self.jobs.is_stirred = true;
+        }
+        if !std::mem::take(&mut self.jobs.is_stirred) {
+            return;
+        }
+        for id in self.jobs.startable() {
+            let Some(job) = self.jobs().get(&id).cloned() else { continue };
+            let (turn, remote) = (Turn::default(), self.remote.clone());
+            let run = Run { session: job.session.id.clone(), turn: turn.handle(), url: None, is_waiting: false };
+            self.jobs.runs.insert(id, run);
+            let busy_on = self.links.server_busy_with(&job.session);
+            self.spawn(move || work::run(&remote, id, job, turn, busy_on));
+        }
+    }
+
+    /// From now on the job's turn hears this server's events.
+    pub(super) fn attach(&mut self, id: JobId, server: &Server) {
+        let is_connected = self.link_to(server);
+        let Some(run) = self.jobs.runs.get_mut(&id) else { return };
+        run.url = Some(server.endpoint().url.clone());
+        if is_connected {
+            run.turn.hint(Event::Connected);
+        }
+    }
+
+    pub(super) fn note_waiting(&mut self, id: JobId) {
+        if let Some(run) = self.jobs.runs.get_mut(&id) {
+            run.is_waiting = true;
+            self.jobs.stalls.remove(&run.session);
+        }
+    }
+
+    /// `false` if the job was taken out of the queue meanwhile.
+    pub(super) fn note_stage(&mut self, id: JobId, stage: Stage) -> bool {
+        let Some((job, run)) = self.jobs.table.get_mut(&id).zip(self.jobs.runs.get_mut(&id)) else { return false };
+        (job.stage, run.is_waiting) = (stage, false);
+        if job.has_started() {
+            self.jobs.stalls.remove(&run.session);
+            self.notices.push_back(Notice::Job(id, JobNews::Started));
+        }
+        true
+    }
+
+    pub(super) fn finish(&mut self, id: JobId, outcome: Result<Answer>) {
+        self.jobs.runs.remove(&id);
+        self.jobs.is_stirred = true;
+        let Some(job) = self.jobs.table.get_mut(&id) else { return };
+        match outcome {
+            // It was hurried before it had left.
+            Err(error) if error.kind == Kind::Cancelled && !job.is_cancelled => job.stage = Stage::Waiting,
+            Err(error) if error.is_connection() && job.is_cancelled => {
+                self.end(id, Err(Error::failed(format!("the abort could not be confirmed: {error}"))));
+            }
+            Err(error) if error.is_connection() => {
+                let stall = (error.clone(), Some(self.now + RETRY_EVERY));
+                if self.jobs.stalls.insert(job.session.id.clone(), stall).is_none() {
+                    self.notices.push_back(Notice::Job(id, JobNews::Stalled(error)));
+                }
+            }
+            outcome => self.end(id, outcome),
+        }
+    }
+
+    fn end(&mut self, id: JobId, outcome: Result<Answer>) {
+        let Some(job) = self.jobs.table.remove(&id) else { return };
+        if self.jobs_of(&job.session.id).next().is_none() {
+            self.jobs.stalls.remove(&job.session.id);
+        }
+        if let Some(answer) = outcome.as_ref().ok().filter(|it| !it.steps.is_empty()) {
+            self.followed.account_for(&job.session.id, answer);
+            self.links.note_idle(&job.session.id);
+        }
+        self.jobs.is_stirred = true;
+        self.notices.push_back(Notice::Job(id, JobNews::Ended(job.into(), outcome)));
+    }
+}
+
+impl Jobs {
+    fn startable(&self) -> Vec<JobId> {
+        let mut taken: HashSet<_> = self.runs.values().map(|it| &it.session).collect();
+        let is_paused = |job: &Job| self.stalls.get(&job.session.id).is_some_and(|(_, retry)| retry.is_some());
+        let ours = self.table.iter().filter(|(_, job)| self.owners.contains(&job.owner.as_str()) && !is_paused(job));
+        let mut found = Vec::new();
+        for (id, job) in ours {
+            let is_next = taken.insert(&job.session.id);
+            if (is_next || job.is_urgent || job.has_started()) && !self.runs.contains_key(id) {
+                found.push(*id);
+            }
+        }
+        found
+    }
+}

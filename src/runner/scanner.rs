@@ -1,0 +1,43 @@
+//! Notices servers that come and go.
+
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use super::{Remote, guarded};
+use crate::log;
+use crate::project::servers;
+
+const GLANCE_EVERY: Duration = Duration::from_millis(500);
+/// A server that was started by hand leaves no file to notice.
+const SCAN_EVERY: Duration = Duration::from_secs(10);
+
+pub struct Scanner(Sender<()>);
+
+impl Scanner {
+    pub fn start(remote: Remote) -> Scanner {
+        let (sender, wishes) = mpsc::channel();
+        thread::spawn(move || {
+            let mut last_error = None;
+            loop {
+                let (stamp, began) = (servers::stamp(), Instant::now());
+                let found = guarded(servers::all);
+                let error = found.as_ref().err().cloned();
+                error.iter().filter(|_| error != last_error).for_each(|it| log::error(&it.message));
+                last_error = error;
+                found.into_iter().for_each(|found| remote.post(|hub| hub.core.take_scan(found)));
+                while wishes.recv_timeout(GLANCE_EVERY) == Err(RecvTimeoutError::Timeout)
+                    && servers::stamp() == stamp
+                    && began.elapsed() < SCAN_EVERY
+                {}
+                wishes.try_iter().for_each(drop);
+            }
+        });
+        Scanner(sender)
+    }
+
+    pub fn scan_now(&self) {
+        // Its thread ends only with the process.
+        let _ = self.0.send(());
+    }
+}
