@@ -7,6 +7,7 @@ use std::time::Instant;
 use super::followed::Followed;
 use super::jobs::Jobs;
 use super::links::Links;
+use super::modes::AllModes;
 use super::{JobId, JobNews, Mode, Remote};
 use crate::error::Result;
 use crate::log;
@@ -23,6 +24,7 @@ pub enum Notice {
     TurnEnded(Box<Session>, PastTurn),
     /// A hint from a server's stream, about any session.
     Changed(SessionId, Change),
+    ModesChanged(SessionId),
 }
 
 type Effect = Box<dyn FnOnce() + Send>;
@@ -36,6 +38,7 @@ pub struct Core {
     pub(super) jobs: Jobs,
     pub(super) links: Links,
     pub(super) followed: Followed,
+    pub(super) modes: AllModes,
     pub(super) notices: VecDeque<Notice>,
     pub(super) effects: Vec<Effect>,
     pub(super) alarm: Option<Instant>,
@@ -49,6 +52,7 @@ impl Core {
             jobs: Jobs::open(journal)?,
             links: Links::new(&remote),
             followed: Followed::open(journal)?,
+            modes: AllModes::open(journal)?,
             serial: journal.table("serial")?,
             remote,
             mode,
@@ -115,6 +119,7 @@ impl Core {
         if !self.is_quitting() {
             self.start_jobs();
             self.tend_links();
+            self.start_approvals();
             self.start_reviews();
         }
     }
@@ -123,5 +128,6 @@ impl Core {
         batch.take(&mut self.serial);
         batch.take(&mut self.jobs.table);
         batch.take(&mut self.followed.table);
+        batch.take(&mut self.modes.table);
     }
 }

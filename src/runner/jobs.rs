@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
+use super::modes::AllModes;
 use super::{Core, Notice, work};
 use crate::error::{Error, Kind, Result, fail};
 use crate::opencode::turn::{Answer, Handle, Ticket, Turn};
@@ -28,6 +29,8 @@ pub struct Job {
     pub settings: Settings,
     /// A prompt that joins the running turn instead of waiting for it.
     pub is_urgent: bool,
+    /// It came from the phone, so it is held while its session is local.
+    pub is_remote: bool,
     pub(super) stage: Stage,
     pub(super) is_cancelled: bool,
 }
@@ -72,6 +75,8 @@ pub enum JobNews {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Obstacle {
     Busy,
+    /// Its session is local.
+    Held,
     Unreachable(Error),
 }
 
@@ -95,7 +100,16 @@ struct Run {
 impl Job {
     pub fn new(owner: &str, session: ProjectSession, task: Task) -> Job {
         let (settings, stage) = (Settings::default(), Stage::Waiting);
-        Job { owner: owner.into(), session, task, settings, is_urgent: false, stage, is_cancelled: false }
+        Job {
+            owner: owner.into(),
+            session,
+            task,
+            settings,
+            is_urgent: false,
+            is_remote: false,
+            stage,
+            is_cancelled: false,
+        }
     }
 
     pub fn has_started(&self) -> bool {
@@ -168,10 +182,13 @@ impl Core {
     pub fn obstacle(&self, id: JobId) -> Option<Obstacle> {
         let job = self.jobs().get(&id)?;
         let session = &job.session.id;
+        if self.modes.holds(job) {
+            return Some(Obstacle::Held);
+        }
         if let Some((error, _)) = self.jobs.stalls.get(session) {
             return Some(Obstacle::Unreachable(error.clone()));
         }
-        let is_behind = self.jobs_of(session).any(|(other, it)| other < id && it.is_work());
+        let is_behind = self.jobs_of(session).any(|(other, it)| other < id && it.is_work() && !self.modes.holds(it));
         let is_held_up = self.jobs.runs.values().any(|it| it.session == *session && it.is_waiting);
         (!job.has_started() && !job.is_urgent && (is_behind || is_held_up)).then_some(Obstacle::Busy)
     }
@@ -207,6 +224,13 @@ impl Core {
         true
     }
 
+    /// After its modes have changed. A job that is held now gives up its thread, and others may start.
+    pub(super) fn reconsider_jobs_of(&mut self, session: &SessionId) {
+        let held = self.jobs_of(session).filter(|(_, job)| self.modes.holds(job));
+        held.filter_map(|(id, _)| self.jobs.runs.get(&id)).for_each(|run| run.turn.cancel());
+        self.jobs.is_stirred = true;
+    }
+
     pub(super) fn start_jobs(&mut self) {
         if let Some(first) = self.jobs.stalls.values().filter_map(|(_, retry)| *retry).min()
             && self.is_due(first)
@@ -217,7 +241,7 @@ impl Core {
         if !std::mem::take(&mut self.jobs.is_stirred) {
             return;
         }
-        for id in self.jobs.startable() {
+        for id in self.jobs.startable(&self.modes) {
             let Some(job) = self.jobs().get(&id).cloned() else { continue };
             let (turn, remote) = (Turn::default(), self.remote.clone());
             let run = Run { session: job.session.id.clone(), turn: turn.handle(), url: None, is_waiting: false };
@@ -244,9 +268,12 @@ impl Core {
         }
     }
 
-    /// `false` if the job was taken out of the queue meanwhile.
+    /// `false` if the job was taken out of the queue, or held, meanwhile.
     pub(super) fn note_stage(&mut self, id: JobId, stage: Stage) -> bool {
         let Some((job, run)) = self.jobs.table.get_mut(&id).zip(self.jobs.runs.get_mut(&id)) else { return false };
+        if self.modes.holds(job) {
+            return false;
+        }
         (job.stage, run.is_waiting) = (stage, false);
         if job.has_started() {
             self.jobs.stalls.remove(&run.session);
@@ -260,7 +287,7 @@ impl Core {
         self.jobs.is_stirred = true;
         let Some(job) = self.jobs.table.get_mut(&id) else { return };
         match outcome {
-            // It was hurried before it had left.
+            // It was hurried or held before it had left.
             Err(error) if error.kind == Kind::Cancelled && !job.is_cancelled => job.stage = Stage::Waiting,
             Err(error) if error.is_connection() && job.is_cancelled => {
                 self.end(id, Err(Error::failed(format!("the abort could not be confirmed: {error}"))));
@@ -290,12 +317,12 @@ impl Core {
 }
 
 impl Jobs {
-    fn startable(&self) -> Vec<JobId> {
+    fn startable(&self, modes: &AllModes) -> Vec<JobId> {
         let mut taken: HashSet<_> = self.runs.values().map(|it| &it.session).collect();
         let is_paused = |job: &Job| self.stalls.get(&job.session.id).is_some_and(|(_, retry)| retry.is_some());
         let ours = self.table.iter().filter(|(_, job)| self.owners.contains(&job.owner.as_str()) && !is_paused(job));
         let mut found = Vec::new();
-        for (id, job) in ours {
+        for (id, job) in ours.filter(|(_, job)| !modes.holds(job)) {
             let is_next = taken.insert(&job.session.id);
             if (is_next || job.is_urgent || job.has_started()) && !self.runs.contains_key(id) {
                 found.push(*id);

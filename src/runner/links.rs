@@ -85,6 +85,10 @@ impl Links {
         }
     }
 
+    pub fn requests(&self) -> impl Iterator<Item = &Pending> {
+        self.views().flat_map(|it| &it.requests)
+    }
+
     fn views(&self) -> impl Iterator<Item = &View> {
         self.by_url.values().filter_map(|it| it.view.as_ref())
     }
@@ -120,8 +124,9 @@ impl Core {
         self.links.views().flat_map(|it| &it.workers)
     }
 
+    /// What waits for a person.
     pub fn requests(&self) -> impl Iterator<Item = &Pending> {
-        self.links.views().flat_map(|it| &it.requests)
+        self.links.requests().filter(|it| !self.modes.approves(it))
     }
 
     /// Whether a request of the server at this URL is really gone when `requests` lacks it.
@@ -210,6 +215,9 @@ impl Core {
                 };
                 if is_news {
                     link.wish.sessions.insert(session.clone());
+                }
+                if change == Change::Deleted {
+                    self.modes.table.remove(&session);
                 }
                 self.followed.take(&link.running.server, &session, &change, self.now);
                 self.notices.push_back(Notice::Changed(session, change));
