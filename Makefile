@@ -42,7 +42,7 @@ lint:
 	@$(TOOLS) linters
 	$(CARGO) fmt --check
 	$(CARGO) clippy --locked --all-targets -- -D warnings
-	shellcheck .ci/run tests/tools.sh
+	shellcheck .ci/run tests/tools.sh tests/support/mcp.sh
 	$(LINTERS)/eslint --config .ci/eslint.config.mjs --max-warnings 0 .
 	for config in .ci/tsconfig.*.json; do $(LINTERS)/tsc --project "$$config" || exit; done
 	mandoc -Tlint -Wwarning man/*

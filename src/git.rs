@@ -1,9 +1,13 @@
 //! The only door to git. Lookups read its files, since they run on every call.
 
 use std::fs::{self, OpenOptions};
-use std::io::{self, Write};
+use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use crate::error::{Context, Error, Result};
+use crate::{config, process, store, text};
 
 /// Whether a repository or a linked worktree starts here.
 pub fn is_root(directory: &Path) -> bool {
@@ -45,11 +49,64 @@ pub fn exclude(directory: &Path, pattern: &str) -> io::Result<()> {
 }
 
 pub fn is_tracked(directory: &Path, name: &str) -> bool {
-    run(directory, &["ls-files", "--error-unmatch", "--", name]).is_ok_and(|succeeded| succeeded)
+    output(directory, &["ls-files", "--error-unmatch", "--", name]).is_ok()
 }
 
-fn run(directory: &Path, arguments: &[&str]) -> io::Result<bool> {
+/// The main working tree of the repository that holds a directory.
+pub fn repository_around(directory: &Path) -> Option<PathBuf> {
+    let root = directory.ancestors().find(|it| is_root(it))?;
+    Some(repository_of_worktree(root).unwrap_or_else(|| root.into()))
+}
+
+/// What a command prints, without its last line end. A failure is an error in git's own words.
+pub fn output(directory: &Path, arguments: &[&str]) -> Result<String> {
+    let done = command(directory, arguments).output().context(cannot_run)?;
+    if !done.status.success() {
+        return Err(failure(arguments, &done.stderr));
+    }
+    let printed = String::from_utf8_lossy(&done.stdout);
+    Ok(printed.strip_suffix('\n').unwrap_or(&printed).into())
+}
+
+/// Runs a command that may hang on the network or in a hook. It is ended, with all it started, once `go_on` fails.
+pub fn supervise(directory: &Path, arguments: &[&str], go_on: &dyn Fn() -> Result<()>) -> Result<()> {
+    // A file, because a daemon that it leaves behind would hold a pipe open.
+    let mut complaints = store::scratch()?;
+    let mut git = command(directory, arguments);
+    git.stdout(Stdio::null()).stderr(complaints.try_clone().context(cannot_run)?);
+    let mut child = git.spawn().context(cannot_run)?;
+    let look = || go_on().and_then(|()| child.try_wait().context(cannot_run)).transpose();
+    match process::poll(Duration::MAX, look) {
+        Some(Ok(status)) if status.success() => Ok(()),
+        Some(Err(reason)) => {
+            process::end(&[process::descendants(child.id()), vec![child.id()]].concat());
+            child.wait().context(cannot_run).and(Err(reason))
+        }
+        _ => {
+            let mut words = Vec::new();
+            complaints.rewind().and_then(|()| complaints.read_to_end(&mut words)).context(cannot_run)?;
+            Err(failure(arguments, &words))
+        }
+    }
+}
+
+fn command(directory: &Path, arguments: &[&str]) -> Command {
     let mut git = Command::new("git");
     git.args(arguments).current_dir(directory).stdin(Stdio::null());
-    Ok(git.output()?.status.success())
+    // A hook that calls us has these set to its own repository.
+    for name in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", config::BOT_TOKEN] {
+        git.env_remove(name);
+    }
+    // With no terminal, nothing can ask for a password, and Ctrl-C cannot leave a change half made.
+    process::detach(git.env("GIT_TERMINAL_PROMPT", "0").env("GIT_OPTIONAL_LOCKS", "0"));
+    git
+}
+
+fn cannot_run() -> String {
+    "cannot run git".into()
+}
+
+fn failure(arguments: &[&str], complaints: &[u8]) -> Error {
+    let words = text::one_line(&String::from_utf8_lossy(complaints), 400);
+    Error::failed(format!("`git {}` failed: {words}", arguments.first().unwrap_or(&"")))
 }

@@ -6,6 +6,7 @@ mod config;
 mod error;
 mod git;
 pub mod http;
+pub mod launch;
 mod listener;
 pub mod log;
 pub mod opencode;

@@ -206,6 +206,21 @@ pub fn is_suspended(pid: Pid) -> bool {
     output(Command::new("ps").args(["-o", "stat=", "-p", &pid.to_string()])).trim_start().starts_with('T')
 }
 
+/// The processes of a program, with their working directories.
+pub fn working_directories(program: &str) -> Vec<(Pid, PathBuf)> {
+    let is_meant = |it: &Running| {
+        it.command.split(' ').next().and_then(|path| Path::new(path).file_stem()).is_some_and(|name| name == program)
+    };
+    let directory = |pid: Pid| {
+        if cfg!(target_os = "linux") {
+            return fs::read_link(format!("/proc/{pid}/cwd")).ok();
+        }
+        let listing = output(Command::new("lsof").args(["-a", "-dcwd", "-Fn", &format!("-p{pid}")]));
+        listing.lines().find_map(|line| line.strip_prefix('n')).map(PathBuf::from)
+    };
+    running().into_iter().filter(is_meant).filter_map(|it| Some((it.pid, directory(it.pid)?))).collect()
+}
+
 /// Asks processes to end, and kills those that do not.
 pub fn end(pids: &[Pid]) {
     for (how, patience) in [(libc::SIGTERM, 3), (libc::SIGKILL, 2)] {

@@ -1,5 +1,7 @@
 //! The only door to tmux. Windows and panes are found by options of our own and addressed by id.
 
+pub mod desk;
+
 use std::env;
 use std::process::{Command, Stdio};
 
@@ -159,7 +161,11 @@ pub fn announce(message: &str) {
 }
 
 fn run(chain: &[&[&str]]) -> Result<String> {
-    let done = command(chain).output().context(|| "cannot run tmux; install version 3.2 or later".into())?;
+    finish(command(chain))
+}
+
+fn finish(mut tmux: Command) -> Result<String> {
+    let done = tmux.output().context(|| "cannot run tmux; install version 3.2 or later".into())?;
     if !done.status.success() {
         fail!("tmux (3.2 or later is needed) failed: {}", String::from_utf8_lossy(&done.stderr).trim());
     }

@@ -4,11 +4,15 @@ mod agentp;
 mod completions;
 mod flags;
 mod install;
+mod launch;
+mod nvims;
 mod ocmux;
+mod open;
 mod plugin;
 mod print;
 mod runner;
 mod sessions;
+mod workers;
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -16,6 +20,7 @@ use std::process::ExitCode;
 
 use self::flags::Command;
 use crate::error::{Error, Kind, Result, fail};
+use crate::launch::attach;
 use crate::opencode::SessionId;
 use crate::project::{host, window};
 use crate::{config, process};
@@ -26,8 +31,12 @@ struct Tool {
 }
 
 /// The first is the binary's own name; the others are links to it.
-const TOOLS: [Tool; 2] =
-    [Tool { command: &agentp::COMMAND, run: agentp::run }, Tool { command: &ocmux::COMMAND, run: ocmux::run }];
+const TOOLS: [Tool; 4] = [
+    Tool { command: &agentp::COMMAND, run: agentp::run },
+    Tool { command: &ocmux::COMMAND, run: ocmux::run },
+    Tool { command: &launch::COMMAND, run: launch::run },
+    Tool { command: &nvims::COMMAND, run: nvims::run },
+];
 
 pub fn main() -> ExitCode {
     process::prepare();
@@ -57,7 +66,8 @@ fn dispatch(mut arguments: Vec<OsString>) -> Result<()> {
     if arguments.first().is_some_and(|it| it == plugin::COMPANION_SUBCOMMAND) {
         return plugin::accompany();
     }
-    if arguments.first().is_some_and(|it| it == host::SUBCOMMAND || it == window::TUI_SUBCOMMAND) {
+    let internals = [host::SUBCOMMAND, window::TUI_SUBCOMMAND, attach::SUBCOMMAND, attach::TAB_SUBCOMMAND];
+    if arguments.first().is_some_and(|word| internals.iter().any(|it| word == it)) {
         return internal(&arguments);
     }
     match (called, arguments.first().and_then(|it| tool(it))) {
@@ -76,6 +86,8 @@ fn internal(arguments: &[OsString]) -> Result<()> {
         [window::TUI_SUBCOMMAND, root, directory, ref session @ ..] => {
             window::run_tui(root, directory, session.first().map(|&it| SessionId(it.into())))
         }
+        [attach::SUBCOMMAND, session] => attach::run(&SessionId(session.into())),
+        [attach::TAB_SUBCOMMAND, session] => open::tab(&SessionId(session.into())),
         _ => fail!("this subcommand is internal; see `agentp --help`"),
     }
 }

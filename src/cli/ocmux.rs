@@ -7,7 +7,7 @@ use std::path::Path;
 use serde_json::json;
 
 use super::flags::{Command, Flag, Parsed};
-use super::print;
+use super::{open, print};
 use crate::error::{Context, Error, Result, fail};
 use crate::opencode::program;
 use crate::project::{self, Listed, Place, Project, Served, address, plain, registry};
@@ -37,7 +37,7 @@ const LOGS: Command = Command::new("logs", "[DIR]", "Print the server's log", &[
 const ENV: Command = Command::new("env", "[DIR]", "Print shell exports for reaching the project's server", &[]);
 
 pub const COMMAND: Command = Command {
-    subcommands: &[&SERVE, &KILL, &RESURRECT, &LIST, &LOGS, &ENV],
+    subcommands: &[&SERVE, &open::COMMAND, &KILL, &RESURRECT, &LIST, &LOGS, &ENV],
     ..Command::new(
         "ocmux",
         "[COMMAND] [DIR]",
@@ -68,6 +68,9 @@ fn execute(arguments: Vec<OsString>) -> Result<()> {
     if let Some(word) = parsed.words.iter().find(is_subcommand) {
         return Err(parsed
             .misuse(&format!("the command '{word}' is out of place; for a directory of that name, put -- before it")));
+    }
+    if parsed.is(&open::COMMAND) {
+        return open::run(&parsed);
     }
     if parsed.is(&LIST) || parsed.has(&LAST) {
         parsed.operands(0)?;
@@ -106,7 +109,7 @@ fn execute(arguments: Vec<OsString>) -> Result<()> {
 }
 
 /// An existing directory, else a served project by its base name or its former path.
-fn directory(typed: &str) -> Result<String> {
+pub fn directory(typed: &str) -> Result<String> {
     let existing = project::canonical(Path::new(typed));
     if existing.is_ok() {
         return existing;

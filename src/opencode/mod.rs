@@ -1,5 +1,6 @@
 //! OpenCode in our own terms. Nothing outside this module knows that it has two generations.
 
+pub mod access;
 pub mod catalog;
 pub mod history;
 pub mod past;

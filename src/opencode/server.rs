@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::access::Access;
 use super::types::*;
 use super::wire::Wire;
 use super::{v1, v2};
@@ -50,7 +51,7 @@ impl Generation {
 pub(super) type Decoder = Box<dyn FnMut(&[u8]) -> Option<Event> + Send>;
 
 /// What both generations can do, in one directory.
-pub trait Api: Send + Sync {
+pub trait Api: Access + Send + Sync {
     /// Asks the server for its version, and does not wait long.
     fn version(&self) -> Result<String>;
     /// The directory that the server was started in.
@@ -65,6 +66,8 @@ pub trait Api: Send + Sync {
 
     /// The top-level sessions, newest first. `search` may narrow them by title.
     fn sessions(&self, limit: usize, search: Option<&str>) -> Result<Vec<Session>>;
+    /// The top-level sessions of every directory, newest first.
+    fn sessions_everywhere(&self) -> Result<Vec<Session>>;
     fn session(&self, id: &SessionId) -> Result<Session>;
     fn create_session(&self, new: &NewSession) -> Result<Session>;
     fn rename(&self, session: &SessionId, title: &str) -> Result<()>;

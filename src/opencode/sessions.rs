@@ -5,7 +5,7 @@ use crate::error::{Result, fail, if_found};
 use crate::store::Lock;
 use crate::text;
 
-const EVERY: usize = 1_000_000;
+pub(super) const EVERY: usize = 1_000_000;
 
 /// The directory's top-level sessions, newest first.
 pub fn newest(server: &Server, limit: usize) -> Result<Vec<Session>> {

@@ -96,7 +96,7 @@ pub fn of(project: &Project, hosting: Hosting, url: &str) -> Result<String> {
     Ok(format!("{url}/@{id}"))
 }
 
-pub(super) fn remember_worktree(project: &Project) -> Result<()> {
+pub fn remember_worktree(project: &Project) -> Result<()> {
     let path = worktree_path(&text::short_id(&project.directory));
     if project.directory == project.root || path.exists() {
         return Ok(());

@@ -27,6 +27,20 @@ pub struct Connection {
 impl Connection {
     /// `is_person` says that someone at a terminal sees the notes.
     pub fn open(target: &Target, notes: Notes, is_person: bool) -> Result<Connection> {
+        Connection::route(target, notes, is_person, Connection::to)
+    }
+
+    /// Like `open`, for work that must outlive its caller.
+    pub fn lasting(target: &Target, notes: Notes, is_person: bool) -> Result<Connection> {
+        Connection::route(target, notes, is_person, Connection::lasting_to)
+    }
+
+    fn route(
+        target: &Target,
+        notes: Notes,
+        is_person: bool,
+        connect: fn(Project, Notes) -> Result<Connection>,
+    ) -> Result<Connection> {
         let here = || {
             Place::of(
                 &super::canonical(target.directory.as_deref().unwrap_or(Path::new(".")))?,
@@ -35,7 +49,7 @@ impl Connection {
         };
         let Some(address) = &target.address else {
             return match here()? {
-                Place::Project(project) => Connection::to(project, notes),
+                Place::Project(project) => connect(project, notes),
                 Place::HandStarted(server) => Ok(Connection::over(server)),
             };
         };
@@ -43,7 +57,7 @@ impl Connection {
             if target.directory.is_some() && !matches!(here()?, Place::Project(named) if named == project) {
                 fail!("the address is for {}, but -C names another project; leave one of them out", project.directory);
             }
-            return Connection::to(project, notes);
+            return connect(project, notes);
         }
         let is_meant = |server: &Server| server.endpoint().url == address.endpoint.url;
         if let Some(shared) = service::running("").filter(is_meant) {
@@ -69,23 +83,36 @@ impl Connection {
         plain::server(project)?.map_or_else(|| hand_started(Some(&project.directory)), |it| Ok(Some(it)))
     }
 
+    /// The project's server, which is started if need be and then stays.
+    pub fn lasting_to(project: Project, notes: Notes) -> Result<Connection> {
+        super::canonical(project.directory.as_ref())?;
+        super::address::remember_worktree(&project)?;
+        let server = match Connection::found(&project)? {
+            Some(server) => server,
+            None => serve::serve(&project, false, notes)?.server,
+        };
+        Ok(Connection { server, project: Some(project), _private: None })
+    }
+
+    /// Without tmux, a server that has to be started for the project alone ends with the connection.
     fn to(project: Project, notes: Notes) -> Result<Connection> {
+        if tmux::is_installed() || Connection::found(&project)?.is_some() {
+            return Connection::lasting_to(project, notes);
+        }
         let directory = super::canonical(project.directory.as_ref())?;
         super::address::remember_worktree(&project)?;
-        let (server, _private) = match Connection::found(&project)? {
-            Some(server) => (server, None),
-            None if tmux::is_installed() => (serve::serve(&project, false, notes)?.server, None),
-            None => {
-                let environment = environment::of_user(&directory);
-                match Program::find(&environment)? {
-                    program if program.uses_service() => {
-                        (serve::start_service(&program, &environment, &directory, notes)?, None)
-                    }
-                    program => Private::start(program, environment, &directory)?,
-                }
+        let environment = environment::of_user(&directory);
+        let (server, _private) = match Program::find(&environment)? {
+            program if program.uses_service() => {
+                (serve::start_service(&program, &environment, &directory, notes)?, None)
             }
+            program => Private::start(program, environment, &directory)?,
         };
         Ok(Connection { server, project: Some(project), _private })
+    }
+
+    pub fn project(&self) -> Option<&Project> {
+        self.project.as_ref()
     }
 
     pub fn over(server: Server) -> Connection {
@@ -140,7 +167,7 @@ fn directory_on(address: &Address, named: &Path) -> Result<String> {
     }
 }
 
-fn default_port() -> Result<u16> {
+pub(super) fn default_port() -> Result<u16> {
     config::number("AGENTP_DEFAULT_PORT", 4096)
 }
 

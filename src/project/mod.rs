@@ -3,6 +3,7 @@
 pub mod address;
 mod connect;
 mod environment;
+pub mod guest;
 mod hint;
 pub mod host;
 mod lookup;

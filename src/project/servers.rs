@@ -1,12 +1,14 @@
 //! The servers that are running now. Nothing here starts one.
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::time::SystemTime;
 
 use super::host::Host;
 use super::registry::{self, Hosting};
-use super::{Connection, Project, address, connect};
+use super::{Connection, Project, address, connect, plain};
 use crate::error::{Error, Kind, Result};
+use crate::opencode::plugin::entries;
 use crate::opencode::{Server, service};
 use crate::store;
 
@@ -31,12 +33,20 @@ pub fn all() -> Result<Vec<Running>> {
     let own = Host::servers()?.into_iter().map(|it| running(it, None));
     let shared = service::running("").map(|it| running(it, Some(Hosting::Service)));
     let by_hand = connect::hand_started(None)?.map(|it| running(it, Some(Hosting::HandStarted)));
-    Ok(own.chain(shared).chain(by_hand).collect())
+    let announced = plain::servers()?.into_iter().map(|it| running(it, None));
+    let mut all: Vec<Running> = own.chain(shared).chain(by_hand).collect();
+    for found in announced {
+        // One that was started by hand may have the plugin too.
+        if !all.iter().any(|it| it.server.endpoint().url == found.server.endpoint().url) {
+            all.push(found);
+        }
+    }
+    Ok(all)
 }
 
 /// Changes when a server that leaves a file comes or goes. It costs next to nothing.
 pub fn stamp() -> Vec<Option<SystemTime>> {
-    let places = [store::path("hosts"), store::path("projects"), service::registration()];
+    let places = [store::path("hosts"), store::path("projects"), store::path(entries::FOLDER), service::registration()];
     places.iter().map(|it| it.metadata().and_then(|it| it.modified()).ok()).collect()
 }
 
@@ -44,4 +54,20 @@ pub fn stamp() -> Vec<Option<SystemTime>> {
 pub fn find(project: &Project) -> Result<Server> {
     let stopped = || Error::new(Kind::Unreachable, format!("the server of {} is not running", project.root));
     Connection::existing(project)?.ok_or_else(stopped)
+}
+
+/// Every server that could be at work in the project, in the project's directory. Its own comes first.
+pub fn serving(project: &Project) -> Result<Vec<Server>> {
+    let directory = &project.directory;
+    let own = Host(project.id()).server()?.map(|it| it.at(directory));
+    let usual =
+        [Connection::existing(project)?, own, service::running(directory), connect::hand_started(Some(directory))?];
+    let mut urls = HashSet::new();
+    let all = usual.into_iter().flatten().chain(plain::serving(project)?);
+    Ok(all.filter(|it| urls.insert(it.endpoint().url.clone())).collect())
+}
+
+/// Whether it is on the default port, where it also works for projects that nobody has registered.
+pub fn is_hand_started(server: &Server) -> Result<bool> {
+    Ok(server.endpoint().local_port() == Some(connect::default_port()?))
 }

@@ -38,16 +38,7 @@ impl Window {
 
     /// Runs this program with these arguments in the role's pane, making the pane and the window if need be.
     pub fn run(&self, root: &str, role: Role, arguments: &[String]) -> Result<()> {
-        // A pane gets tmux's environment, which need not lead to the files that ours does.
-        let places = [
-            ("HOME", config::home()),
-            ("XDG_STATE_HOME", config::state_home()),
-            ("XDG_CONFIG_HOME", config::config_home()),
-        ];
-        let mut command = vec!["env".into()];
-        command.extend(places.iter().map(|(name, path)| format!("{name}={}", path.display())));
-        command.push(process::own_program()?.display().to_string());
-        command.extend_from_slice(arguments);
+        let command = own_command(arguments)?;
         let job = Job { role, directory: root, command: &command };
         match (self.pane(role), self.0.first()) {
             (Some(pane), _) => tmux::respawn(pane, &job),
@@ -76,6 +67,27 @@ impl Window {
         process::end(&ours.flat_map(|pid| [process::descendants(pid), vec![pid]].concat()).collect::<Vec<_>>());
         self.0.first().map_or(Ok(()), |pane| tmux::close_window(&pane.window))
     }
+}
+
+/// Runs this program in a pane or a tab, whose environment need not lead to the files that ours does.
+pub fn own_command(arguments: &[String]) -> Result<Vec<String>> {
+    let places = [
+        ("HOME", config::home()),
+        ("XDG_STATE_HOME", config::state_home()),
+        ("XDG_CONFIG_HOME", config::config_home()),
+    ];
+    let mut command = vec!["env".into()];
+    command.extend(places.iter().map(|(name, path)| format!("{name}={}", path.display())));
+    command.push(process::own_program()?.display().to_string());
+    command.extend_from_slice(arguments);
+    Ok(command)
+}
+
+/// Whether the project's own TUI, in its window or a plain one, is running on this server.
+pub fn has_tui(root: &str, server: &Server) -> bool {
+    let is_plain =
+        || plain::server(&Project::rooted_at(root)).ok().flatten().is_some_and(|it| it.endpoint() == server.endpoint());
+    registry::get(root).ok().flatten().is_some_and(|it| Window::of(root).live_tui(&it, server).is_some()) || is_plain()
 }
 
 fn login_of(server: &Server) -> String {

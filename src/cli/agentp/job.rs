@@ -2,6 +2,7 @@
 
 use super::options::{Options, SessionChoice};
 use crate::error::{Error, Kind, Result};
+use crate::launch::mcp;
 use crate::opencode::turn::{Answer, Order, Progress, Turn};
 use crate::opencode::{NewSession, Origin, Prompt, Server, Session, Watcher, catalog, sessions};
 use crate::project::Connection;
@@ -38,6 +39,7 @@ pub fn run(options: &Options, prompt: Prompt, mut turn: Turn, is_person: bool, t
     if let Some(other) = connection.busy_elsewhere(&session.id)? {
         (_watcher, server) = (watch(&other), other);
     }
+    mcp::prepare(&server, &session.id)?;
     if let Err(error) = connection.show(&session) {
         note(format!("The TUI could not be moved to this session: {error}"));
     }

@@ -12,11 +12,11 @@ use std::ffi::OsString;
 
 use serde_json::json;
 
-use self::input::Input;
-pub use self::options::{COMMAND, DIRECTORY, SERVER, target};
+pub use self::input::Input;
+pub use self::options::{COMMAND, DIRECTORY, SERVER, TIMEOUT, target, timeout};
 use self::options::{GET_LAST, JSON, NO_STDIN, Options, SessionChoice};
 use super::flags::Parsed;
-use super::{install, plugin, print, sessions};
+use super::{install, plugin, print, sessions, workers};
 use crate::config;
 use crate::error::{Error, Kind, Result, fail};
 use crate::opencode::{self, history};
@@ -51,11 +51,13 @@ fn subcommand(parsed: &Parsed, mut input: Input) -> Result<()> {
         _ if parsed.is_within(&super::runner::COMMAND) => super::runner::run,
         _ if parsed.is(&install::INSTALL) => install::install,
         _ if parsed.is(&install::UNINSTALL) => install::uninstall,
+        _ if parsed.is(&workers::WAIT) => workers::wait,
+        _ if parsed.is(&workers::KILL) => workers::kill,
         _ => sessions::run,
     };
     // Stray words suggest an instruction that happens to start with a subcommand, perhaps in a filter.
     config::load().and_then(|()| run(parsed)).inspect_err(|_| {
-        if !parsed.words.is_empty() {
+        if parsed.words.iter().any(|word| !word.starts_with("ses_")) {
             input.give_back();
         }
     })
@@ -89,7 +91,7 @@ fn get_last(options: &Options, count: usize) -> Result<()> {
     print::out(&options.format.history(&exchanges))
 }
 
-fn kind_name(error: &Error) -> &'static str {
+pub fn kind_name(error: &Error) -> &'static str {
     match error.kind {
         Kind::Refused => "refused",
         Kind::TimedOut => "timeout",

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use super::output::Format;
 use crate::cli::flags::{Command, Flag, Parsed};
-use crate::cli::{install, plugin, sessions};
+use crate::cli::{install, plugin, sessions, workers};
 use crate::config;
-use crate::error::{Result, fail};
+use crate::error::{Error, Result, fail};
 use crate::opencode::{Settings, catalog};
 use crate::project::Target;
 use crate::project::address::{self, Address};
@@ -25,7 +25,7 @@ const ALL: Flag = Flag::new("all", "", "Print the text of earlier steps too");
 const CODE: Flag = Flag::new("code", "", "Print only the contents of fenced code blocks");
 pub const JSON: Flag = Flag::new("json", "", "Print events and the result as JSON Lines");
 pub const GET_LAST: Flag = Flag::new("getLast", "N", "Print the last N answers and send nothing");
-const TIMEOUT: Flag = Flag::new("timeout", "SECONDS", "Abort the turn after this long");
+pub const TIMEOUT: Flag = Flag::new("timeout", "SECONDS", "Abort the turn after this long");
 const YOLO: Flag = Flag::new("yolo", "", "Approve each permission that this turn asks for");
 const NO_ASK: Flag = Flag::new("no-ask", "", "Give up at once when the agent asks for anything");
 const TG: Flag = Flag::new("tg", "", "Forward the answer to Telegram");
@@ -40,6 +40,8 @@ const FLAGS: &[Flag] = &[
 pub const COMMAND: Command = Command {
     subcommands: &[
         &sessions::COMMAND,
+        &workers::WAIT,
+        &workers::KILL,
         &plugin::COMMAND,
         &crate::cli::runner::COMMAND,
         &install::INSTALL,
@@ -91,13 +93,8 @@ impl Options {
             (None, false) if parsed.has(&FRESH) => SessionChoice::Fresh,
             (None, false) => SessionChoice::Default,
         };
-        let not_positive =
-            |flag: &Flag, typed: &str| parsed.misuse(&format!("--{} needs a number above 0, not '{typed}'", flag.long));
-        let count =
-            |typed: &str| typed.trim().parse().ok().filter(|&it| it > 0).ok_or_else(|| not_positive(&GET_LAST, typed));
-        let seconds = |typed: &str| {
-            let seconds = typed.trim().parse::<f64>().ok().filter(|&it| it > 0.0 && it.is_finite());
-            seconds.map(|it| Duration::from_secs_f64(it.min(1e9))).ok_or_else(|| not_positive(&TIMEOUT, typed))
+        let count = |typed: &str| {
+            typed.trim().parse().ok().filter(|&it| it > 0).ok_or_else(|| not_positive(parsed, &GET_LAST, typed))
         };
         let ask_patience = Duration::from_secs(config::number::<u32>("AGENTP_ASK_TIMEOUT", 600)?.into());
         Ok(Options {
@@ -116,12 +113,22 @@ impl Options {
                 json: parsed.has(&JSON),
             },
             get_last: parsed.value(&GET_LAST).map(count).transpose()?,
-            timeout: parsed.value(&TIMEOUT).map(seconds).transpose()?,
+            timeout: timeout(parsed)?,
             approves_all: parsed.has(&YOLO),
             ask_patience: (!parsed.has(&NO_ASK)).then_some(ask_patience),
             must_forward: parsed.last_of(&[TG, NO_TG]) == Some(&TG),
         })
     }
+}
+
+pub fn timeout(parsed: &Parsed) -> Result<Option<Duration>> {
+    let Some(typed) = parsed.value(&TIMEOUT) else { return Ok(None) };
+    let seconds = typed.trim().parse::<f64>().ok().filter(|&it| it > 0.0 && it.is_finite());
+    seconds.map(|it| Some(Duration::from_secs_f64(it.min(1e9)))).ok_or_else(|| not_positive(parsed, &TIMEOUT, typed))
+}
+
+fn not_positive(parsed: &Parsed, flag: &Flag, typed: &str) -> Error {
+    parsed.misuse(&format!("--{} needs a number above 0, not '{typed}'", flag.long))
 }
 
 /// Separates the server from the instruction, in which numbers and links are ordinary words.

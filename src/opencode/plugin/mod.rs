@@ -20,7 +20,8 @@ const ENTRY_POINT: &str = "plugins/agentp.js";
 
 /// By their place in the configuration folder. A running OpenCode 2 loads a file as it appears, so each comes after
 /// those that it imports.
-const FILES: [(&str, &str); 4] = [
+const FILES: [(&str, &str); 5] = [
+    ("skills/opencode-launch/SKILL.md", include_str!("skill.md")),
     ("plugins/agentp/companion.js", include_str!("shim/agentp/companion.js")),
     ("plugins/agentp/listen.js", include_str!("shim/agentp/listen.js")),
     ("plugins/agentp/tui.js", include_str!("shim/agentp/tui.js")),
@@ -76,7 +77,11 @@ pub fn uninstall() -> Result<bool> {
 }
 
 fn marked(source: &str) -> String {
-    format!("// {MARK}, which overwrites changes. See agentp-plugin(7).\n{source}")
+    let notice = format!("{MARK}, which overwrites changes. See agentp-plugin(7).");
+    // A skill must begin with its front matter, which takes a comment.
+    source
+        .strip_prefix("---\n")
+        .map_or_else(|| format!("// {notice}\n{source}"), |rest| format!("---\n# {notice}\n{rest}"))
 }
 
 fn read(path: &Path) -> Result<Option<String>> {

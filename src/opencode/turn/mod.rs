@@ -10,6 +10,7 @@
 mod family;
 mod follow;
 mod loan;
+mod opening;
 mod ticket;
 pub(super) mod verdict;
 
@@ -20,6 +21,7 @@ use std::time::Duration;
 
 use self::family::Family;
 use self::follow::Follower;
+pub use self::opening::Opening;
 pub use self::ticket::Ticket;
 pub use self::verdict::Answer;
 use super::{
@@ -149,6 +151,13 @@ impl Turn {
         let _our_turn = Lock::if_free(&lock_name(id))?;
         self.handle.hint(Event::Connected);
         self.follow(server, id, ticket, Family::new(id, HashSet::new()), report).map(Some)
+    }
+
+    /// Follows the session's latest prompt, whoever sent it. Its turn may be over already.
+    pub fn observe_latest(&self, server: &Server, id: &SessionId, report: Report) -> Result<Answer> {
+        let ticket = Ticket::for_latest(server, id)?;
+        self.handle.hint(Event::Connected);
+        Follower::new(server, id, &ticket, Family::new(id, HashSet::new()), report).follow(&self.inputs)
     }
 
     /// Waits for our other callers, and then for whatever turn is running.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::verdict::{self, Reading};
-use crate::error::Result;
+use crate::error::{Result, fail};
 use crate::opencode::{Entry, Item, Origin, PromptId, Server, Session, SessionId, history};
 use crate::{process, text};
 
@@ -30,7 +30,18 @@ impl Ticket {
 
     pub(super) fn for_command(server: &Server, session: &SessionId) -> Result<Ticket> {
         let since = server.history(session, 1, None)?.entries.last().map_or(0, |it| it.created + 1);
-        Ok(Ticket { mark: PromptId::fresh(Origin::Job), since, is_command: true, issued: text::now_ms() })
+        Ok(Ticket::for_first_since(since))
+    }
+
+    pub(super) fn for_latest(server: &Server, session: &SessionId) -> Result<Ticket> {
+        let is_prompt = |entry: &&Entry| matches!(entry.item, Item::Prompt { .. });
+        let entries = history::back_until(server, session, 4, |entries| entries.iter().any(|it| is_prompt(&it)))?;
+        let Some(prompt) = entries.iter().rfind(is_prompt) else { fail!("session {session} has had no prompt yet") };
+        Ok(Ticket::for_first_since(prompt.created))
+    }
+
+    fn for_first_since(since: u64) -> Ticket {
+        Ticket { mark: PromptId::fresh(Origin::Job), since, is_command: true, issued: text::now_ms() }
     }
 
     /// What the history says of the turn, which is `expected` to take up so many entries.

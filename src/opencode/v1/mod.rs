@@ -1,5 +1,6 @@
 //! The adapter for OpenCode 1.15 and later.
 
+mod access;
 pub mod events;
 mod shapes;
 mod tui;
@@ -10,10 +11,10 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use self::shapes::{Config, Message, PermissionShape, Providers, QuestionShape};
-use super::catalog;
 use super::server::Api;
 use super::types::*;
 use super::wire::{self, Location, Named, SessionShape, Wire, without_nulls};
+use super::{catalog, sessions};
 use crate::error::{Result, fail, if_found};
 use crate::http::encode;
 
@@ -94,6 +95,11 @@ impl Api for Adapter {
         let shapes: Vec<SessionShape> =
             self.0.get(&format!("{route}?roots=true&directory={directory}&limit={limit}{search}"))?;
         Ok(shapes.into_iter().map(Session::from).collect())
+    }
+
+    fn sessions_everywhere(&self) -> Result<Vec<Session>> {
+        let path = format!("/experimental/session?roots=true&limit={}", sessions::EVERY);
+        Ok(self.0.at("").get::<Vec<SessionShape>>(&path)?.into_iter().map(Session::from).collect())
     }
 
     fn session(&self, id: &SessionId) -> Result<Session> {

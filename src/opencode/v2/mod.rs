@@ -1,5 +1,6 @@
 //! The adapter for OpenCode 2.
 
+mod access;
 pub mod events;
 pub mod service;
 mod shapes;
@@ -13,6 +14,7 @@ use serde_json::{Map, Value, json};
 use self::shapes::{CatalogModel, Form, InboxItem, Message, PermissionShape};
 use super::plugin::remote;
 use super::server::Api;
+use super::sessions;
 use super::types::*;
 use super::wire::{self, Location, ModelShape, Named, SessionShape, Wire, without_nulls};
 use crate::error::{Result, if_found};
@@ -67,6 +69,19 @@ impl Adapter {
         Ok((data, next))
     }
 
+    fn top_sessions(&self, filter: &str, limit: usize) -> Result<Vec<Session>> {
+        let path = format!("/api/session?parentID=null&{filter}");
+        let (mut sessions, mut cursor) = (Vec::new(), None);
+        loop {
+            let (shapes, next) = self.page::<SessionShape>(&path, limit.min(MOST_SESSIONS), cursor.as_deref())?;
+            sessions.extend(shapes.into_iter().map(Session::from));
+            cursor = next;
+            if cursor.is_none() || sessions.len() >= limit {
+                return Ok(sessions);
+            }
+        }
+    }
+
     fn inbox(&self, session: &SessionId) -> Result<Vec<InboxItem>> {
         self.data(&route(session, "/inbox"))
     }
@@ -116,16 +131,11 @@ impl Api for Adapter {
 
     fn sessions(&self, limit: usize, search: Option<&str>) -> Result<Vec<Session>> {
         let search = search.map(|it| format!("search={}&", encode(it))).unwrap_or_default();
-        let path = format!("/api/session?parentID=null&directory={}&{search}", encode(&self.0.directory));
-        let (mut sessions, mut cursor) = (Vec::new(), None);
-        loop {
-            let (shapes, next) = self.page::<SessionShape>(&path, limit.min(MOST_SESSIONS), cursor.as_deref())?;
-            sessions.extend(shapes.into_iter().map(Session::from));
-            cursor = next;
-            if cursor.is_none() || sessions.len() >= limit {
-                return Ok(sessions);
-            }
-        }
+        self.top_sessions(&format!("directory={}&{search}", encode(&self.0.directory)), limit)
+    }
+
+    fn sessions_everywhere(&self) -> Result<Vec<Session>> {
+        self.top_sessions("", sessions::EVERY)
     }
 
     fn session(&self, id: &SessionId) -> Result<Session> {

@@ -1,0 +1,84 @@
+//! `ocmux open`: a session's TUI in this terminal.
+
+use std::io::{self, IsTerminal};
+
+use super::flags::{Command, Flag, Parsed};
+use super::print;
+use super::workers::session_id;
+use crate::error::{Result, fail};
+use crate::launch::find::{self, Found};
+use crate::launch::mcp;
+use crate::opencode::{NewSession, SessionId};
+use crate::project::{self, Connection, Project, Target, guest};
+
+const RESUME: Flag = Flag::new("resume", "ID", "Open this session, of any project, instead of a new one");
+pub const COMMAND: Command = Command::new(
+    "open",
+    "[DIR] [-- OPENCODE FLAGS]",
+    "Run the TUI in this terminal, and print its session's id",
+    &[RESUME],
+);
+
+pub fn run(parsed: &Parsed) -> Result<()> {
+    let directory = match &parsed.words[..] {
+        [] => None,
+        [typed] => Some(super::ocmux::directory(typed)?),
+        [_, extra, ..] => return Err(parsed.misuse(&format!("'{extra}' is one argument too many"))),
+    };
+    let resumed = parsed.value(&RESUME).map(session_id).transpose()?;
+    let chooses_session =
+        |flag: &&String| matches!(flag.split('=').next(), Some("-s" | "--session" | "-c" | "--continue"));
+    if let Some(flag) = parsed.literal.iter().find(chooses_session) {
+        return Err(parsed.misuse(&format!("{flag} would open another session than the one printed; use --resume ID")));
+    }
+    if !io::stdin().is_terminal() {
+        fail!("`ocmux open` needs a terminal; to start a session without one, use `opencode-launch`");
+    }
+    let found = match &resumed {
+        Some(id) => resume(id, directory.as_deref())?,
+        None => create(directory)?,
+    };
+    print::out(&format!("{}\n", found.session.id))?;
+    let outcome = show(&found, &parsed.literal);
+    // An empty session would become the project's default one.
+    if outcome.is_err()
+        && resumed.is_none()
+        && found.server.history(&found.session.id, 1, None).is_ok_and(|it| it.entries.is_empty())
+    {
+        found.server.delete_session(&found.session.id)?;
+    }
+    outcome
+}
+
+/// What a tab of the user's editor runs.
+pub fn tab(id: &SessionId) -> Result<()> {
+    show(&resume(id, None)?, &[])
+}
+
+fn resume(id: &SessionId, named: Option<&str>) -> Result<Found> {
+    let found = find::session(id, &print::aside)?;
+    let Project { directory, root } = &found.project;
+    if let Some(named) = named.filter(|it| Project::containing(it).is_none_or(|project| project.root != *root)) {
+        fail!("session {id} belongs to {directory}, not to {named}; leave the directory out");
+    }
+    project::canonical(directory.as_ref())?;
+    found.at_home(&print::aside)
+}
+
+fn create(directory: Option<String>) -> Result<Found> {
+    let target = Target { address: None, directory: directory.map(Into::into) };
+    let connection = Connection::lasting(&target, &print::aside, print::is_watched())?;
+    let server = connection.server.clone();
+    let project = connection.project().cloned().unwrap_or_else(|| Project::rooted_at(server.directory()));
+    let session = server.create_session(&NewSession { title: None, is_side_job: false })?;
+    Ok(Found { server, session, project, is_home: true })
+}
+
+fn show(Found { server, session, project, .. }: &Found, flags: &[String]) -> Result<()> {
+    mcp::prepare(server, &session.id)?;
+    let status = guest::run(&project.root, server, &session.id, flags)?;
+    if !status.success() {
+        fail!("OpenCode's TUI ended with {status}");
+    }
+    Ok(())
+}
