@@ -10,6 +10,7 @@ pub mod launch;
 mod listener;
 pub mod log;
 pub mod opencode;
+mod patch;
 mod process;
 pub mod project;
 pub mod runner;

@@ -2,6 +2,7 @@
 
 pub mod access;
 pub mod catalog;
+pub mod changes;
 pub mod history;
 pub mod past;
 pub mod pending;

@@ -90,7 +90,7 @@ mod tests {
     use crate::opencode::{MessageId, PromptId, Step};
 
     fn prompt(origin: Origin) -> Item {
-        Item::Prompt { mark: Some(PromptId::fresh(origin)), text: String::new() }
+        Item::Prompt { mark: Some(PromptId::fresh(origin)), text: String::new(), files: Vec::new() }
     }
 
     fn step(text: &str, end: StepEnd) -> Item {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::access::Access;
+use super::changes::FileChange;
 use super::types::*;
 use super::wire::Wire;
 use super::{v1, v2};
@@ -75,6 +76,12 @@ pub trait Api: Access + Send + Sync {
     fn delete_session(&self, session: &SessionId) -> Result<()>;
     fn busy(&self) -> Result<HashSet<SessionId>>;
     fn history(&self, session: &SessionId, limit: usize, older: Option<&str>) -> Result<Page>;
+    /// The list that the agent keeps. OpenCode 2 has none unless `experimental.todo` is set.
+    fn todos(&self, session: &SessionId) -> Result<Vec<Todo>>;
+    /// What the turn of this prompt has changed.
+    fn changes(&self, session: &SessionId, prompt: &MessageId) -> Result<Vec<FileChange>>;
+    /// How the working tree differs from the last commit, untracked files included. Empty outside git.
+    fn uncommitted(&self) -> Result<Vec<FileChange>>;
 
     /// The settings of an idle session, with OpenCode's defaults filled in.
     fn settings(&self, session: &Session) -> Result<Settings>;

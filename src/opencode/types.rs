@@ -206,6 +206,8 @@ pub enum Item {
     Prompt {
         mark: Option<PromptId>,
         text: String,
+        /// The names of its attachments.
+        files: Vec<String>,
     },
     /// Input that nobody typed: a reminder, a notice, a request to continue.
     Aside,
@@ -231,9 +233,31 @@ pub struct Step {
 
 #[derive(Debug, Clone)]
 pub struct ToolCall {
+    /// The same as in `Activity::Tool`.
+    pub id: String,
     pub name: String,
     pub detail: String,
     pub status: ToolStatus,
+    /// What it gave the model, or why it failed.
+    pub output: String,
+    /// What it changed in a file, as a patch.
+    pub diff: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Todo {
+    pub content: String,
+    pub status: TodoStatus,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TodoStatus {
+    InProgress,
+    Completed,
+    Cancelled,
+    #[serde(other)]
+    Pending,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]

@@ -128,7 +128,7 @@ mod tests {
     use crate::opencode::PromptId;
 
     fn prompt(name: &str) -> Item {
-        Item::Prompt { mark: Some(PromptId(name.into())), text: name.into() }
+        Item::Prompt { mark: Some(PromptId(name.into())), text: name.into(), files: Vec::new() }
     }
 
     fn step(text: &str, end: StepEnd) -> Item {

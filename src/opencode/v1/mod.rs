@@ -10,7 +10,8 @@ use std::collections::{HashMap, HashSet};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use self::shapes::{Config, Message, PermissionShape, Providers, QuestionShape};
+use self::shapes::{Config, Message, Paths, PermissionShape, Providers, QuestionShape};
+use super::changes::FileChange;
 use super::server::Api;
 use super::types::*;
 use super::wire::{self, Location, Named, SessionShape, Wire, without_nulls};
@@ -129,6 +130,22 @@ impl Api for Adapter {
         let older = response.header("x-next-cursor").map(String::from);
         let messages: Vec<Message> = self.0.decode(&path, response)?;
         Ok(Page { entries: messages.into_iter().map(Entry::from).collect(), older })
+    }
+
+    fn todos(&self, session: &SessionId) -> Result<Vec<Todo>> {
+        self.0.get(&route(session, "/todo"))
+    }
+
+    fn changes(&self, session: &SessionId, prompt: &MessageId) -> Result<Vec<FileChange>> {
+        self.0.get(&route(session, &format!("/diff?messageID={}", encode(&prompt.0))))
+    }
+
+    fn uncommitted(&self) -> Result<Vec<FileChange>> {
+        // Asked in a subdirectory, it shows untracked files as empty.
+        match self.0.get::<Paths>("/path")?.worktree.as_str() {
+            "/" => Ok(Vec::new()),
+            root => self.0.at(root).get("/vcs/diff?mode=git"),
+        }
     }
 
     fn settings(&self, session: &Session) -> Result<Settings> {

@@ -64,6 +64,7 @@ impl Failure {
 
 #[derive(Deserialize)]
 struct Part {
+    id: String,
     #[serde(rename = "type")]
     kind: String,
     #[serde(default)]
@@ -71,6 +72,7 @@ struct Part {
     #[serde(default)]
     synthetic: bool,
     metadata: Option<Metadata>,
+    filename: Option<String>,
     tool: Option<String>,
     state: Option<ToolState>,
 }
@@ -80,13 +82,34 @@ struct ToolState {
     status: String,
     #[serde(default)]
     input: serde_json::Value,
+    output: Option<String>,
     error: Option<String>,
+    metadata: Option<ToolMetadata>,
+}
+
+#[derive(Deserialize)]
+struct ToolMetadata {
+    #[serde(default)]
+    diff: serde_json::Value,
+}
+
+#[derive(Deserialize)]
+pub struct Paths {
+    /// `/` outside git.
+    pub worktree: String,
 }
 
 impl Part {
     fn tool_call(&self) -> Option<ToolCall> {
         let (name, state) = self.tool.clone().zip(self.state.as_ref())?;
-        Some(ToolCall { name, detail: wire::tool_detail(&state.input), status: ToolStatus::of(&state.status) })
+        Some(ToolCall {
+            id: self.id.clone(),
+            name,
+            detail: wire::tool_detail(&state.input),
+            status: ToolStatus::of(&state.status),
+            output: state.error.clone().or(state.output.clone()).unwrap_or_default(),
+            diff: state.metadata.as_ref().and_then(|it| it.diff.as_str()).map(String::from),
+        })
     }
 
     fn was_refused(&self) -> bool {
@@ -125,12 +148,13 @@ impl From<Message> for Entry {
         let tools = parts.iter().filter_map(Part::tool_call).collect();
         let reasoning = parts.iter().filter(|part| part.kind == "reasoning").map(|part| part.text.as_str()).collect();
         let mark = parts.iter().find_map(|part| mark(part.metadata.as_ref()));
+        let files = parts.iter().filter_map(|part| part.filename.clone()).collect();
         let texts = parts.into_iter().filter(|part| part.kind == "text" && !part.synthetic).map(|part| part.text);
         let text = texts.reduce(|all, more| all + &more);
         let item = match (info.role.as_str(), text) {
             _ if is_compaction && info.error.is_none() => Item::Compaction,
-            ("user", Some(text)) => Item::Prompt { mark, text },
-            ("user", None) if is_subtask => Item::Prompt { mark, text: String::new() },
+            ("user", Some(text)) => Item::Prompt { mark, text, files },
+            ("user", None) if is_subtask => Item::Prompt { mark, text: String::new(), files },
             ("user", None) => Item::Aside,
             (_, text) => Item::Step(Step {
                 answers: info.parent.filter(|_| !is_compaction),

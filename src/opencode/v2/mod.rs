@@ -12,6 +12,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Map, Value, json};
 
 use self::shapes::{CatalogModel, Form, InboxItem, Message, PermissionShape};
+use super::changes::FileChange;
 use super::plugin::remote;
 use super::server::Api;
 use super::sessions;
@@ -22,6 +23,8 @@ use crate::http::encode;
 
 const INFO: &str = "/api/info";
 const MOST_MESSAGES: usize = 200;
+/// An agent that works from a list updates it far more often than this.
+const TODO_REACH: usize = 100;
 const MOST_SESSIONS: usize = 1000;
 
 pub struct Adapter(pub Wire);
@@ -163,6 +166,19 @@ impl Api for Adapter {
     fn history(&self, session: &SessionId, limit: usize, older: Option<&str>) -> Result<Page> {
         let (messages, older) = self.page::<Message>(&route(session, "/message?"), limit.min(MOST_MESSAGES), older)?;
         Ok(Page { entries: messages.into_iter().rev().map(Entry::from).collect(), older })
+    }
+
+    fn todos(&self, session: &SessionId) -> Result<Vec<Todo>> {
+        let (messages, _) = self.page::<Message>(&route(session, "/message?"), TODO_REACH, None)?;
+        Ok(messages.iter().find_map(Message::todos).unwrap_or_default())
+    }
+
+    fn changes(&self, session: &SessionId, prompt: &MessageId) -> Result<Vec<FileChange>> {
+        self.data(&route(session, &format!("/diff?from={}", encode(&prompt.0))))
+    }
+
+    fn uncommitted(&self) -> Result<Vec<FileChange>> {
+        self.data("/api/vcs/diff?mode=working")
     }
 
     fn settings(&self, session: &Session) -> Result<Settings> {

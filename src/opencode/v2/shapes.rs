@@ -16,6 +16,8 @@ pub struct Message {
     text: String,
     #[serde(default)]
     content: Vec<Content>,
+    #[serde(default)]
+    files: Vec<File>,
     finish: Option<String>,
     outcome: Option<String>,
     error: Option<Failure>,
@@ -24,6 +26,11 @@ pub struct Message {
     tokens: TokensShape,
     #[serde(default)]
     cost: f64,
+}
+
+#[derive(Deserialize)]
+struct File {
+    name: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -42,6 +49,10 @@ struct ToolState {
     status: String,
     #[serde(default)]
     input: Value,
+    #[serde(default)]
+    content: Vec<Content>,
+    #[serde(default)]
+    metadata: Value,
     error: Option<Failure>,
 }
 
@@ -61,7 +72,15 @@ impl Failure {
 impl Content {
     fn tool_call(&self) -> Option<ToolCall> {
         let (name, state) = self.name.clone().zip(self.state.as_ref())?;
-        Some(ToolCall { name, detail: wire::tool_detail(&state.input), status: ToolStatus::of(&state.status) })
+        let output = || state.content.iter().map(|it| it.text.as_str()).collect();
+        Some(ToolCall {
+            id: self.id.clone()?,
+            name,
+            detail: wire::tool_detail(&state.input),
+            status: ToolStatus::of(&state.status),
+            output: state.error.as_ref().map_or_else(output, |it| it.message.clone()),
+            diff: patches(&state.metadata),
+        })
     }
 
     fn was_refused(&self) -> bool {
@@ -70,7 +89,19 @@ impl Content {
     }
 }
 
+fn patches(metadata: &Value) -> Option<String> {
+    let patches = metadata["files"].as_array()?.iter().filter_map(|file| file["patch"].as_str());
+    Some(patches.collect::<String>()).filter(|it| !it.is_empty())
+}
+
 impl Message {
+    /// The list that this step wrote.
+    pub fn todos(&self) -> Option<Vec<Todo>> {
+        let writes = self.content.iter().filter(|it| it.name.as_deref() == Some("todowrite"));
+        let state = writes.filter_map(|it| it.state.as_ref()).rfind(|it| it.status == "completed")?;
+        serde_json::from_value(state.input["todos"].clone()).ok()
+    }
+
     pub fn command_of(self, call: &str) -> Option<String> {
         let state = self.content.into_iter().find(|it| it.id.as_deref() == Some(call))?.state?;
         state.input["command"].as_str().map(String::from)
@@ -104,7 +135,11 @@ impl From<Message> for Entry {
     fn from(message: Message) -> Entry {
         let (id, created) = (message.id.clone(), message.time.created);
         let item = match message.kind.as_str() {
-            "user" => Item::Prompt { mark: Some(PromptId(message.id.0)), text: message.text },
+            "user" => Item::Prompt {
+                mark: Some(PromptId(message.id.0)),
+                text: message.text,
+                files: message.files.into_iter().filter_map(|it| it.name).collect(),
+            },
             "assistant" => Item::Step(message.step()),
             "compaction" => Item::Compaction,
             "idle" if message.outcome.as_deref() == Some("interrupted") => Item::Rest(Some(StepEnd::Aborted)),
@@ -197,8 +232,7 @@ impl PermissionShape {
     }
 
     pub fn into_request(self, command: Option<String>) -> Request {
-        let patches = self.metadata["files"].as_array().into_iter().flatten().filter_map(|file| file["patch"].as_str());
-        let diff = Some(patches.collect::<String>()).filter(|it| !it.is_empty());
+        let diff = patches(&self.metadata);
         let permission = Permission { tool: self.action, patterns: self.resources, command, diff, always: self.save };
         Request {
             id: self.id,
