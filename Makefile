@@ -3,10 +3,12 @@ PREFIX ?= $(HOME)/.local
 DESTDIR ?=
 CARGO ?= cargo
 
-HOST := $(shell rustc -vV | sed -n 's/^host: //p')
-MUSL := $(subst -gnu,-musl,$(HOST))
+HOST = $(shell rustc -vV | sed -n 's/^host: //p')
+MUSL = $(subst -gnu,-musl,$(HOST))
 # musl where its standard library is installed, else the host's own C library.
-TARGET ?= $(if $(wildcard $(shell rustc --print sysroot)/lib/rustlib/$(MUSL)),$(MUSL),$(HOST))
+ifndef TARGET
+TARGET := $(if $(wildcard $(shell rustc --print sysroot)/lib/rustlib/$(MUSL)),$(MUSL),$(HOST))
+endif
 STATIC := $(if $(findstring linux,$(TARGET)),-C target-feature=+crt-static)
 OUT := $(or $(CARGO_TARGET_DIR),$(CURDIR)/target)
 BINARY := $(OUT)/$(TARGET)/release/agentp

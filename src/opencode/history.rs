@@ -21,10 +21,26 @@ pub fn back_until(
     loop {
         let page = server.history(session, limit, cursor.as_deref())?;
         entries.splice(..0, page.entries);
+        join_continued(&mut entries);
         if page.older.is_none() || enough(&entries) {
             return Ok(entries);
         }
         (cursor, limit) = (page.older, (limit * 2).min(200));
+    }
+}
+
+/// When a reply breaks off or hits the output limit, OpenCode 2 tells the model to go on where it stopped. The next
+/// step then has only the rest of the text, so it is given the start too.
+fn join_continued(entries: &mut [Entry]) {
+    for at in 2..entries.len() {
+        if let [first, between, last] = &mut entries[at - 2..=at]
+            && let (Item::Step(broken), Item::Aside, Item::Step(rest)) =
+                (&mut first.item, &between.item, &mut last.item)
+            && matches!(broken.end, StepEnd::Failed(_))
+            && rest.answers.is_none()
+        {
+            rest.text.insert_str(0, &std::mem::take(&mut broken.text));
+        }
     }
 }
 

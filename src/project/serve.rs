@@ -119,8 +119,8 @@ fn start(root: &str, print_logs: bool, notes: Notes) -> Result<(Record, Server)>
         return Ok((Record { hosting: Hosting::HandStarted, ..record }, server));
     }
     if program.uses_service() {
-        // A TUI outlives a restart of the service, and so does the draft in it.
-        (record.tui_login, record.shown) = before.map(|it| (it.tui_login, it.shown)).unwrap_or_default();
+        // A TUI outlives a restart of the service, and so does the draft in it. It may have lost its session, though.
+        record.tui_login = before.and_then(|it| it.tui_login);
         return Ok((
             Record { hosting: Hosting::Service, ..record },
             start_service(&program, &environment, root, notes)?,

@@ -2,9 +2,21 @@
 mod support;
 
 mod answers;
+mod arguments;
 mod attach;
+mod failures;
 mod launch;
+mod network;
+mod ocmux;
+mod packaging;
 mod plugin;
+mod requests;
+mod servers;
+mod sessions;
+mod settings;
+mod stopping;
 mod telegram_api;
 mod telegram_text;
+mod terminal;
+mod vim;
 mod worktrees;

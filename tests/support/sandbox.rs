@@ -107,11 +107,16 @@ impl Sandbox {
 
     fn install_programs(&self) {
         fs::create_dir(self.root.join("tmp")).unwrap();
-        let real = tool_folder(&format!("opencode-{}", self.generation as u8)).join("opencode");
         // Left to itself, every sandbox's server would go for port 4096, and a dead one's would soon be another's.
-        let own_port = r#"case " $* " in *" --port "*|*" --service "*) ;; " serve "*) set -- "$@" --port $((20000 + $$ % 12000)) ;; esac"#;
-        self.add_program("opencode", &format!("{own_port}\nexec '{}' \"$@\"", real.display()));
+        self.add_serve_arguments("--port $((20000 + $$ % 12000))");
         TOOL_NAMES.iter().for_each(|name| symlink(binary(), self.root.join("bin").join(name)).unwrap());
+    }
+
+    /// Has `opencode` add these shell words to each `serve` that names no port.
+    pub fn add_serve_arguments(&self, words: &str) {
+        let real = tool_folder(&format!("opencode-{}", self.generation as u8)).join("opencode");
+        let add = format!(r#"case " $* " in *" --port "*|*" --service "*) ;; " serve "*) set -- "$@" {words} ;; esac"#);
+        self.add_program("opencode", &format!("{add}\nexec '{}' \"$@\"", real.display()));
     }
 
     fn furnish_home(&self) {

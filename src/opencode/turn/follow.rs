@@ -232,7 +232,13 @@ impl<'a> Follower<'a> {
 
     fn conclude(self, end: StepEnd, reading: Reading) -> Result<Answer> {
         let error = match verdict::fault(end) {
-            None => return Ok(reading.into_answer()),
+            None => {
+                // OpenCode 1 aborts a sub-agent first, so its parent may still finish, with the request left open.
+                if self.is_cancelled {
+                    self.server.close(self.session)?;
+                }
+                return Ok(reading.into_answer());
+            }
             Some(_) if self.is_cancelled => Error::new(Kind::Cancelled, "the turn was aborted"),
             Some(error) => error,
         };

@@ -108,7 +108,10 @@ fn decode(memories: &mut HashMap<SessionId, Memory>, line: &[u8]) -> Option<Even
     let change = match kind {
         _ if is_request => Change::RequestsChanged,
         "session.status" => match it.status? {
-            Status::Busy => Change::Busy,
+            Status::Busy => {
+                memories.entry(it.session.clone()).or_default();
+                Change::Busy
+            }
             Status::Retry { attempt, message } => Change::Activity(Activity::Retry { attempt, reason: message }),
             Status::Idle => {
                 memories.remove(&it.session);
@@ -121,7 +124,10 @@ fn decode(memories: &mut HashMap<SessionId, Memory>, line: &[u8]) -> Option<Even
         },
         "message.updated" => {
             let info = it.info.filter(|info| info.role == "assistant")?;
+            // A loaded server writes an event late, so the first one about a quick step may show it finished.
+            let is_next = memories.get(&it.session).is_some_and(|it| it.step.as_ref() != Some(&info.id));
             match info.finish.as_deref() {
+                _ if is_next => memories.get_mut(&it.session)?.begin(info)?,
                 Some("tool-calls") => return None,
                 None if info.time.completed.is_none() => memories.entry(it.session.clone()).or_default().begin(info)?,
                 _ => Change::MaybeAnswered,

@@ -17,7 +17,7 @@ use super::types::*;
 use super::wire::{self, Location, Named, SessionShape, Wire, without_nulls};
 use super::{catalog, sessions};
 use crate::error::{Result, fail, if_found};
-use crate::http::encode;
+use crate::http::{decode, encode};
 
 const HEALTH: &str = "/global/health";
 
@@ -54,6 +54,16 @@ fn prompt_body(settings: &Settings, mut body: Value) -> Value {
 }
 
 impl Adapter {
+    /// It percent-decodes a session's stored directory if it can, and would run the turn in the result.
+    fn check_directory(&self) -> Result<()> {
+        let directory = &self.0.directory;
+        let is_escape = |rest: &str| rest.bytes().take(2).filter(u8::is_ascii_hexdigit).count() == 2;
+        if directory.contains('%') && directory.split('%').skip(1).all(is_escape) {
+            fail!("OpenCode 1 would take {directory} for {}; rename it, or use OpenCode 2", decode(directory));
+        }
+        Ok(())
+    }
+
     /// Only a prompt changes a session's settings, so this stores an empty one and deletes it again.
     fn blank_prompt(&self, session: &SessionId, settings: &Settings) -> Result<Settings> {
         let body = prompt_body(settings, json!({"parts": [], "noReply": true}));
@@ -89,12 +99,11 @@ impl Api for Adapter {
     }
 
     fn sessions(&self, limit: usize, search: Option<&str>) -> Result<Vec<Session>> {
-        // The query is decoded once for the filter but twice for the instance, so a `%` would mislead one of them.
+        self.check_directory()?;
         let directory = encode(&self.0.directory);
         let search = search.map(|it| format!("&search={}", encode(it))).unwrap_or_default();
-        let route = if self.0.directory.contains('%') { "/experimental/session" } else { "/session" };
         let shapes: Vec<SessionShape> =
-            self.0.get(&format!("{route}?roots=true&directory={directory}&limit={limit}{search}"))?;
+            self.0.get(&format!("/session?roots=true&directory={directory}&limit={limit}{search}"))?;
         Ok(shapes.into_iter().map(Session::from).collect())
     }
 
@@ -108,6 +117,7 @@ impl Api for Adapter {
     }
 
     fn create_session(&self, new: &NewSession) -> Result<Session> {
+        self.check_directory()?;
         Ok(self.0.post::<SessionShape>("/session", &wire::new_session(new))?.into())
     }
 

@@ -65,7 +65,10 @@ fn decode(calls: &mut Calls, line: &[u8]) -> Option<Event> {
         "step.ended" if it.finish.as_deref() != Some("tool-calls") => Change::MaybeAnswered,
         "text.delta" => Change::Activity(Activity::Text { step: it.step?, text: it.delta? }),
         "reasoning.delta" => Change::Activity(Activity::Reasoning { step: it.step?, text: it.delta? }),
-        "retry.scheduled" => Change::Activity(Activity::Retry { attempt: it.attempt?, reason: it.error?.message }),
+        // It counts the first try too.
+        "retry.scheduled" => {
+            Change::Activity(Activity::Retry { attempt: it.attempt?.saturating_sub(1), reason: it.error?.message })
+        }
         "renamed" | "agent.selected" | "model.selected" => Change::Updated,
         "deleted" => Change::Deleted,
         "compaction.started" => Change::Activity(Activity::Compaction),

@@ -23,7 +23,7 @@ use super::serial;
 
 /// The context size that the sandbox declares, in tokens.
 pub const CONTEXT: u64 = 20_000_000;
-pub const SUMMARY: &str = "## Goal\nThe work so far.";
+pub const SUMMARY: &str = "## Objective\nThe work so far.";
 
 pub struct Model {
     state: Arc<Mutex<State>>,
@@ -138,13 +138,18 @@ fn serve(state: &Mutex<State>, client: TcpStream) -> io::Result<()> {
     let request = Request::read(&mut BufReader::new(client.try_clone()?))?;
     let header = |name| request.header(name).map(String::from);
     let mut call = Call {
-        session: header("x-session-id").or_else(|| header("x-session-affinity")).unwrap_or_default(),
+        // On OpenCode 2 the last two name a sub-agent's parent.
+        session: ["x-opencode-session-id", "x-session-id", "x-session-affinity"]
+            .into_iter()
+            .find_map(header)
+            .unwrap_or_default(),
         key: header("authorization").unwrap_or_default().replace("Bearer ", ""),
         prompt: String::new(),
         body: serde_json::from_slice(&request.body)?,
         script: None,
     };
-    let typed = call.latest_input().into_iter().find(|it| !it.trim_start().starts_with("<system-"));
+    let is_added = |text: &str| ["<system-", "Attached file:"].iter().any(|it| text.trim_start().starts_with(it));
+    let typed = call.latest_input().into_iter().find(|it| !is_added(it));
     call.prompt = typed.unwrap_or_default().into();
     let is_second_generation = !call.offers("bash") && !call.offers("task");
     let step = state.lock().unwrap().step_for(call);
@@ -159,7 +164,7 @@ impl State {
         if is_title {
             return say("Named by the model");
         }
-        if call.body["tools"].is_null() || call.prompt.starts_with("You MUST summarize") {
+        if call.body["tools"].is_null() || call.prompt.contains("Summarize only what the user and the assistant") {
             self.sessions.entry(call.session).or_default().1 = true;
             return say(SUMMARY);
         }
@@ -183,7 +188,8 @@ impl State {
         let result = || say(format!("result: {}", call.tool_results().join("\n")));
         let step = steps.get(*taken).or(repeated).cloned().unwrap_or_else(result);
         *taken += 1;
-        self.sessions.insert(call.session.clone(), (tag.into(), step.0.iter().any(|act| matches!(act, Act::Cut))));
+        let is_unfinished = step.0.iter().any(|act| matches!(act, Act::Cut | Act::Finish("length")));
+        self.sessions.insert(call.session.clone(), (tag.into(), is_unfinished));
         step
     }
 }

@@ -1,0 +1,30 @@
+//! `make bench`: our times beside those of peers, taken in turns in one run. `tests/README.md` has the method.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod footprint;
+mod measure;
+mod ocmux;
+mod pipe;
+mod scale;
+
+use std::process::ExitCode;
+
+/// A subject is a file with a `run` that prints its rows.
+const SUBJECTS: &[(&str, fn())] =
+    &[("pipe", pipe::run), ("scale", scale::run), ("ocmux", ocmux::run), ("footprint", footprint::run)];
+
+fn main() -> ExitCode {
+    let wanted: Vec<_> = std::env::args().skip(1).collect();
+    let names: Vec<_> = SUBJECTS.iter().map(|(name, _)| *name).collect();
+    if let Some(unknown) = wanted.iter().find(|it| !names.contains(&it.as_str())) {
+        eprintln!("Error: there is no subject '{unknown}'; use any of: {}", names.join(", "));
+        return ExitCode::FAILURE;
+    }
+    for (name, run) in SUBJECTS.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|it| it == name)) {
+        println!("\n{name}");
+        run();
+    }
+    ExitCode::SUCCESS
+}
