@@ -142,6 +142,12 @@ impl Lock {
         File::open(Lock::path(name)).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
     }
 
+    /// The rest of each name that starts so. A process that was killed may have left one.
+    pub fn names_after(prefix: &str) -> Vec<String> {
+        let entries = fs::read_dir(path("locks")).into_iter().flatten().flatten();
+        entries.filter_map(|it| Some(it.file_name().to_str()?.strip_prefix(prefix)?.into())).collect()
+    }
+
     fn take(name: &str, lock: impl Fn(&File) -> std::result::Result<(), TryLockError>) -> Result<Option<Lock>> {
         let path = Lock::path(name);
         loop {

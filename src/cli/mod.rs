@@ -8,6 +8,7 @@ mod launch;
 mod nvims;
 mod ocmux;
 mod open;
+mod pending;
 mod plugin;
 mod print;
 mod runner;

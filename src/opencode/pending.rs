@@ -1,5 +1,6 @@
 //! What is going on in a whole server: who works, and what they have stopped to ask.
 
+use std::cmp::Ordering;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
@@ -72,8 +73,7 @@ impl Survey {
                 }
             }
         }
-        // After its prefix, an id starts with the time.
-        pending.sort_by(|a, b| a.request.id.0.get(4..).cmp(&b.request.id.0.get(4..)));
+        pending.sort_by(Pending::by_age);
         Ok(pending)
     }
 
@@ -102,6 +102,11 @@ fn is_current(server: &Server, request: &Request) -> Result<bool> {
 }
 
 impl Pending {
+    /// Oldest first. After its prefix, an id starts with the time.
+    pub fn by_age(&self, other: &Pending) -> Ordering {
+        self.request.id.0.get(4..).cmp(&other.request.id.0.get(4..))
+    }
+
     /// Fails with `Kind::NotFound` if somebody else was first.
     pub fn reply(&self, reply: &Reply) -> Result<()> {
         if_found(self.server.reply(&self.request, reply))?.ok_or_else(already_settled)?;

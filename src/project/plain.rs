@@ -21,6 +21,11 @@ pub fn servers() -> Result<Vec<Server>> {
     Ok(entries::live(|_| true)?.iter().filter_map(Entry::server).collect())
 }
 
+/// Whether this is one of them, and its user has pressed Ctrl-Z.
+pub fn is_suspended(server: &Server) -> Result<bool> {
+    Ok(!entries::live(|it| it.holds(server.endpoint()) && process::is_suspended(it.pid))?.is_empty())
+}
+
 /// Those that can answer. One that was suspended with Ctrl-Z would keep its caller waiting.
 fn awake(is_wanted: impl Fn(&Entry) -> bool) -> Result<Vec<Entry>> {
     entries::live(|it| is_wanted(it) && !process::is_suspended(it.pid))

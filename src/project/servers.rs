@@ -1,6 +1,6 @@
 //! The servers that are running now. Nothing here starts one.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 use std::time::SystemTime;
 
@@ -9,7 +9,7 @@ use super::registry::{self, Hosting};
 use super::{Connection, Project, address, connect, plain};
 use crate::error::{Error, Kind, Result};
 use crate::opencode::plugin::entries;
-use crate::opencode::{Server, service};
+use crate::opencode::{Server, service, turn};
 use crate::store;
 
 #[derive(Clone)]
@@ -34,7 +34,7 @@ pub fn all() -> Result<Vec<Running>> {
     let shared = service::running("").map(|it| running(it, Some(Hosting::Service)));
     let by_hand = connect::hand_started(None)?.map(|it| running(it, Some(Hosting::HandStarted)));
     let announced = plain::servers()?.into_iter().map(|it| running(it, None));
-    let mut all: Vec<Running> = own.chain(shared).chain(by_hand).collect();
+    let mut all: Vec<Running> = own.chain(shared).chain(by_hand.map(with_callers)).collect();
     for found in announced {
         // One that was started by hand may have the plugin too.
         if !all.iter().any(|it| it.server.endpoint().url == found.server.endpoint().url) {
@@ -42,6 +42,15 @@ pub fn all() -> Result<Vec<Running>> {
         }
     }
     Ok(all)
+}
+
+/// The pipe uses a server that was started by hand for any project, and records none of them.
+fn with_callers(mut running: Running) -> Running {
+    // A session that this server does not know has no turn on it.
+    let sessions = turn::claimed().into_iter().filter_map(|id| running.server.session(&id).ok());
+    let directories: BTreeSet<_> = sessions.map(|it| it.directory).chain(running.directories).collect();
+    running.directories = directories.into_iter().filter(|it| Path::new(it).is_dir()).collect();
+    running
 }
 
 /// Changes when a server that leaves a file comes or goes. It costs next to nothing.

@@ -9,6 +9,7 @@ mod launch;
 mod network;
 mod ocmux;
 mod packaging;
+mod pending;
 mod plugin;
 mod requests;
 mod servers;

@@ -121,7 +121,7 @@ fn a_plain_tui_is_a_server_like_any_other() {
         assert!(lines.any(|it| it.contains("permission.asked")));
     }
     tui.terminal.await_text("Permission required");
-    api.decide("once");
+    app.agentp(&["reply", &crate::pending::await_request(&app).0, "once"]).success();
     caller.success();
     tui.terminal.await_text("PIPED");
 
@@ -148,6 +148,7 @@ fn a_plain_tui_is_a_server_like_any_other() {
 
     assert!(tui.process.signal(libc::SIGSTOP));
     wait_until("a suspended TUI to be passed over", || !app.ocmux(&["list"]).text().contains(&tui.url));
+    app.agentp(&["pending"]).success();
     assert!(tui.process.signal(libc::SIGCONT));
 
     // The listener must not keep OpenCode from ending.

@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader};
 use std::os::fd::AsRawFd;
 use std::thread;
 
-use crate::opencode::{Asks, Reply, Request};
+use crate::opencode::{Asks, Permission, Question, Reply, Request};
 
 /// The terminal's keyboard, which is still there when standard input is a pipe.
 pub struct Keyboard(File);
@@ -49,24 +49,17 @@ impl Interview {
     pub fn question(&self) -> String {
         match &self.request.asks {
             Asks::Permission(permission) => {
-                let diff = permission.diff.as_ref().map(|it| format!("{}\n", it.trim_end())).unwrap_or_default();
-                let always =
-                    Some(permission.always.join(", ")).filter(|it| !it.is_empty()).map(|it| format!(" ({it})"));
-                let choices =
-                    format!("[y]es, [a]lways{}, [n]o, or say what to do instead:", always.unwrap_or_default());
-                format!("{diff}Allow {}: {}\n{choices}", permission.tool, permission.target())
+                let (asked, grant) = (permission_text(permission), standing_grant(permission));
+                format!("{asked}[y]es, [a]lways{grant}, [n]o, or say what to do instead:")
             }
             Asks::Question { questions } => {
                 let Some(question) = questions.get(self.answers.len()) else { return String::new() };
-                let option =
-                    |(at, it): (usize, &crate::opencode::Choice)| format!("  {}. {}\n", at + 1, it.described());
-                let options: String = question.options.iter().enumerate().map(option).collect();
-                let how = match (options.is_empty(), question.multiple) {
+                let how = match (question.options.is_empty(), question.multiple) {
                     (true, _) => "Your answer:",
                     (false, true) => "Numbers such as 1,3, or your own answer:",
                     (false, false) => "A number, or your own answer:",
                 };
-                format!("{}\n{options}{how}", question.text)
+                question_text(question) + how
             }
         }
     }
@@ -93,4 +86,19 @@ impl Interview {
             }
         }
     }
+}
+
+pub fn permission_text(permission: &Permission) -> String {
+    let diff = permission.diff.as_ref().map(|it| format!("{}\n", it.trim_end())).unwrap_or_default();
+    format!("{diff}Allow {}: {}\n", permission.tool, permission.target())
+}
+
+/// What follows the word "always".
+pub fn standing_grant(permission: &Permission) -> String {
+    if permission.always.is_empty() { String::new() } else { format!(" ({})", permission.always.join(", ")) }
+}
+
+pub fn question_text(question: &Question) -> String {
+    let options = question.options.iter().zip(1..).map(|(it, number)| format!("  {number}. {}\n", it.described()));
+    format!("{}\n{}", question.text, options.collect::<String>())
 }

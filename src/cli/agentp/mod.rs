@@ -2,7 +2,7 @@
 
 mod call;
 mod input;
-mod interview;
+pub mod interview;
 mod job;
 mod options;
 mod output;
@@ -16,7 +16,7 @@ pub use self::input::Input;
 pub use self::options::{COMMAND, DIRECTORY, SERVER, TIMEOUT, target, timeout};
 use self::options::{GET_LAST, JSON, NO_STDIN, Options, SessionChoice};
 use super::flags::Parsed;
-use super::{install, plugin, print, sessions, workers};
+use super::{install, pending, plugin, print, sessions, workers};
 use crate::config;
 use crate::error::{Error, Kind, Result, fail};
 use crate::opencode::{self, history};
@@ -49,6 +49,8 @@ fn subcommand(parsed: &Parsed, mut input: Input) -> Result<()> {
     let run = match parsed {
         _ if parsed.is_within(&plugin::COMMAND) => plugin::run,
         _ if parsed.is_within(&super::runner::COMMAND) => super::runner::run,
+        _ if parsed.is(&pending::PENDING) => pending::list,
+        _ if parsed.is(&pending::REPLY) => pending::reply,
         _ if parsed.is(&install::INSTALL) => install::install,
         _ if parsed.is(&install::UNINSTALL) => install::uninstall,
         _ if parsed.is(&workers::WAIT) => workers::wait,

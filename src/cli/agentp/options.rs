@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::output::Format;
 use crate::cli::flags::{Command, Flag, Parsed};
-use crate::cli::{install, plugin, sessions, workers};
+use crate::cli::{install, pending, plugin, sessions, workers};
 use crate::config;
 use crate::error::{Error, Result, fail};
 use crate::opencode::{Settings, catalog};
@@ -40,6 +40,8 @@ const FLAGS: &[Flag] = &[
 pub const COMMAND: Command = Command {
     subcommands: &[
         &sessions::COMMAND,
+        &pending::PENDING,
+        &pending::REPLY,
         &workers::WAIT,
         &workers::KILL,
         &plugin::COMMAND,

@@ -28,9 +28,10 @@ use super::{
     Activity, Change, Event, Origin, Prompt, Request, RequestId, Server, Session, SessionId, Settings, SlashCommand,
 };
 use crate::error::{Error, Kind, Result};
+use crate::http;
 use crate::store::Lock;
-use crate::text;
 
+const LOCK_PREFIX: &str = "session-";
 const STREAM_PATIENCE: Duration = Duration::from_secs(1);
 const IDLE_CHECK: Duration = Duration::from_millis(500);
 
@@ -255,6 +256,11 @@ impl Turn {
     }
 }
 
+/// The sessions in which our callers have turns, on any server.
+pub fn claimed() -> Vec<SessionId> {
+    Lock::names_after(LOCK_PREFIX).iter().map(|it| SessionId(http::decode(it))).collect()
+}
+
 fn lock_name(session: &SessionId) -> String {
-    format!("session-{}", text::short_id(&session.0))
+    format!("{LOCK_PREFIX}{}", http::encode(&session.0))
 }
