@@ -123,6 +123,40 @@ pub fn on_stop_signal(mut stop: impl FnMut(i32) + Send + 'static) -> Result<()> 
     Ok(())
 }
 
+/// Keeps what is typed off the terminal until it is dropped, or a signal ends the process.
+pub struct HiddenTyping(libc::termios);
+
+impl HiddenTyping {
+    pub fn begin() -> Result<HiddenTyping> {
+        // SAFETY: termios is plain data, which tcgetattr fills.
+        let mut usual = unsafe { mem::zeroed::<libc::termios>() };
+        // SAFETY: as above.
+        if unsafe { libc::tcgetattr(libc::STDIN_FILENO, &mut usual) } != 0 {
+            return Err(std::io::Error::last_os_error()).context(|| "cannot hide the typing".into());
+        }
+        on_stop_signal(move |signal| {
+            HiddenTyping::apply(&usual);
+            // It fails only for a signal that it does not know.
+            let _ = signal_hook::low_level::emulate_default_handler(signal);
+        })?;
+        let mut hidden = usual;
+        hidden.c_lflag &= !libc::ECHO;
+        HiddenTyping::apply(&hidden);
+        Ok(HiddenTyping(usual))
+    }
+
+    fn apply(settings: &libc::termios) {
+        // SAFETY: tcsetattr only reads the settings.
+        unsafe { libc::tcsetattr(libc::STDIN_FILENO, libc::TCSANOW, settings) };
+    }
+}
+
+impl Drop for HiddenTyping {
+    fn drop(&mut self) {
+        HiddenTyping::apply(&self.0);
+    }
+}
+
 /// Waits for a child, and kills it when patience runs out.
 pub fn finish_within(child: &mut Child, patience: Duration) -> Option<ExitStatus> {
     let status = poll(patience, || child.try_wait().ok().flatten());

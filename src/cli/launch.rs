@@ -13,7 +13,7 @@ use crate::error::{Error, Kind, Result, fail};
 use crate::launch::prune::{self, Verdict};
 use crate::launch::{self, Launched, Plan, Stop, find, worktree};
 use crate::opencode::{Settings, catalog};
-use crate::project::{self, Target, registry};
+use crate::project::{self, Target, machines, registry};
 use crate::{config, process, text};
 
 const MODEL: Flag = Flag::new("model", "PROVIDER/MODEL", "Use this model").short('m');
@@ -89,6 +89,9 @@ fn expand(typed: &str) -> PathBuf {
 /// A directory, which with a named server may be on its machine; else a served project by its base name.
 fn place(typed: &str) -> Result<PathBuf> {
     let path = expand(typed);
+    if !path.exists() && machines::directory(typed)?.is_some() {
+        return Ok(super::ocmux::directory(typed)?.into());
+    }
     if looks_like_a_path(typed) || path.exists() {
         let is_elsewhere = find::named_address()?.is_some_and(|it| it.endpoint.local_port().is_none());
         return if is_elsewhere && path.is_absolute() { Ok(path) } else { Ok(project::canonical(&path)?.into()) };

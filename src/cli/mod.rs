@@ -5,6 +5,7 @@ mod completions;
 mod flags;
 mod install;
 mod launch;
+mod machines;
 mod nvims;
 mod ocmux;
 mod open;

@@ -7,9 +7,9 @@ use std::path::Path;
 use serde_json::json;
 
 use super::flags::{Command, Flag, Parsed};
-use super::{open, print};
+use super::{machines, open, print};
 use crate::error::{Context, Error, Result, fail};
-use crate::opencode::program;
+use crate::opencode::{elsewhere, program};
 use crate::project::{self, Listed, Place, Project, Served, address, plain, registry};
 use crate::{config, git, text, tmux};
 
@@ -37,7 +37,7 @@ const LOGS: Command = Command::new("logs", "[DIR]", "Print the server's log", &[
 const ENV: Command = Command::new("env", "[DIR]", "Print shell exports for reaching the project's server", &[]);
 
 pub const COMMAND: Command = Command {
-    subcommands: &[&SERVE, &open::COMMAND, &KILL, &RESURRECT, &LIST, &LOGS, &ENV],
+    subcommands: &[&SERVE, &open::COMMAND, &KILL, &RESURRECT, &LIST, &LOGS, &ENV, &machines::ADD, &machines::REMOVE],
     ..Command::new(
         "ocmux",
         "[COMMAND] [DIR]",
@@ -63,11 +63,17 @@ fn execute(arguments: Vec<OsString>) -> Result<()> {
     }
     let Some(parsed) = Parsed::read(&COMMAND, arguments)? else { return Ok(()) };
     config::load()?;
+    if parsed.is(&machines::ADD) {
+        return machines::add(&parsed);
+    }
     let is_subcommand =
         |word: &&String| COMMAND.subcommands.iter().any(|it| it.name == *word || it.aliases.contains(&word.as_str()));
     if let Some(word) = parsed.words.iter().find(is_subcommand) {
         return Err(parsed
             .misuse(&format!("the command '{word}' is out of place; for a directory of that name, put -- before it")));
+    }
+    if parsed.is(&machines::REMOVE) {
+        return machines::remove(&parsed);
     }
     if parsed.is(&open::COMMAND) {
         return open::run(&parsed);
@@ -108,7 +114,7 @@ fn execute(arguments: Vec<OsString>) -> Result<()> {
     }
 }
 
-/// An existing directory, else a served project by its base name or its former path.
+/// An existing directory, else a served project by its base name or its former path, or one on another machine.
 pub fn directory(typed: &str) -> Result<String> {
     let existing = project::canonical(Path::new(typed));
     if existing.is_ok() {
@@ -119,7 +125,8 @@ pub fn directory(typed: &str) -> Result<String> {
     };
     let open = plain::directories()?.into_iter().filter(|it| !registry::has(it));
     let served = registry::all()?.into_iter().map(|record| record.directory).chain(open);
-    match &served.filter(|it| is_meant(Path::new(it))).collect::<Vec<_>>()[..] {
+    match &served.filter(|it| is_meant(Path::new(it))).chain(project::machines::directory(typed)?).collect::<Vec<_>>()[..]
+    {
         [only] => Ok(only.clone()),
         [] if typed.contains('/') || typed == "." => existing,
         [] => fail!("'{typed}' is no directory, command or served project; see `ocmux list` and `ocmux --help`"),
@@ -128,6 +135,7 @@ pub fn directory(typed: &str) -> Result<String> {
 }
 
 fn serve(parsed: &Parsed, directory: &str) -> Result<()> {
+    Project::rooted_at(directory).require_local("starting a server")?;
     parsed.refuse_together(&GIT, &[MAIN_GIT])?;
     let root = match parsed.last_of(&[GIT, MAIN_GIT]) {
         Some(flag) => git_root(directory, if *flag == GIT { git::is_root } else { git::is_repository })?,
@@ -183,7 +191,9 @@ fn list(parsed: &Parsed) -> Result<()> {
     let projects = project::list()?;
     let status = |project: &Listed| if project.is_alive { "alive" } else { "dead" };
     if parsed.has(&JSON) {
-        let row = |it| json!({"status": status(it), "url": it.address, "directory": it.directory});
+        let machine = |project: &Listed| Project::rooted_at(&project.directory).machine().map(String::from);
+        let row =
+            |it| json!({"status": status(it), "url": it.address, "directory": it.directory, "machine": machine(it)});
         return print::json(&projects.iter().map(row).collect::<Vec<_>>());
     }
     if projects.is_empty() {
@@ -206,7 +216,7 @@ fn exports(Served { server, address }: &Served) -> Result<()> {
     let own = [
         ("OPENCODE_URL", server.endpoint().url.as_str()),
         ("OCMUX_URL", address),
-        ("OCMUX_DIRECTORY", server.directory()),
+        ("OCMUX_DIRECTORY", elsewhere::path(server.directory())),
     ];
     let variables = own.into_iter().chain(program::login_variables(server.endpoint()));
     print::out(

@@ -25,6 +25,7 @@ pub fn run(parsed: &Parsed) -> Result<()> {
         [typed] => Some(super::ocmux::directory(typed)?),
         [_, extra, ..] => return Err(parsed.misuse(&format!("'{extra}' is one argument too many"))),
     };
+    directory.iter().try_for_each(|it| Project::rooted_at(it).require_local("a TUI"))?;
     let resumed = parsed.value(&RESUME).map(session_id).transpose()?;
     let chooses_session =
         |flag: &&String| matches!(flag.split('=').next(), Some("-s" | "--session" | "-c" | "--continue"));
@@ -61,6 +62,7 @@ fn resume(id: &SessionId, named: Option<&str>) -> Result<Found> {
     if let Some(named) = named.filter(|it| Project::containing(it).is_none_or(|project| project.root != *root)) {
         fail!("session {id} belongs to {directory}, not to {named}; leave the directory out");
     }
+    found.project.require_local("a TUI")?;
     project::canonical(directory.as_ref())?;
     found.at_home(&print::aside)
 }

@@ -51,7 +51,7 @@ fn tell_tui(parsed: &Parsed) -> Result<()> {
     if words.trim().is_empty() {
         return Err(parsed.misuse(&format!("{} is missing", parsed.command.operands.trim_end_matches('.'))));
     }
-    let directory = project::canonical(parsed.value(&DIRECTORY).unwrap_or(".").as_ref())?;
+    let directory = project::locate(parsed.value(&DIRECTORY).unwrap_or(".").as_ref())?;
     let Some(project) = Project::containing(&directory) else {
         fail!("{directory} is not a project; name one with -C")
     };

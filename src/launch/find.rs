@@ -47,7 +47,9 @@ pub fn session(id: &SessionId, notes: Notes) -> Result<Found> {
     }
     let project = match &record {
         Some(record) => Some(Project::rooted_at(&record.root)),
-        None if running.is_empty() => Project::containing(&project::canonical(Path::new("."))?),
+        None if running.iter().all(|it| it.endpoint().machine().is_some()) => {
+            Project::containing(&project::canonical(Path::new("."))?)
+        }
         None => None,
     };
     let Some(project) = project else { return Err(trouble.unwrap_or_else(|| unknown(id))) };

@@ -73,8 +73,7 @@ fn ask(Running { server, directories }: &Running, homes: &[(&Record, Server)]) -
         }
     }
     let mut directories = directories.clone();
-    if servers::is_hand_started(server)? {
-        // It works for projects that nobody has registered.
+    if servers::works_anywhere(server)? {
         let recent = sessions.iter().filter(|it| it.updated + RECENT_MS > text::now_ms());
         directories.extend(recent.map(|it| it.directory.clone()));
     }

@@ -57,7 +57,7 @@ pub fn start(plan: &Plan, notes: Notes) -> Result<Launched> {
             worktree.create(&plan.stop, notes).and_then(|()| start_in_worktree(server, root, worktree, plan))
         }
     }?;
-    if plan.wants_tab {
+    if plan.wants_tab && launched.record.project().machine().is_none() {
         attach::spawn(&launched.record.id);
     }
     Ok(launched)
@@ -72,7 +72,9 @@ fn place(plan: &Plan) -> Result<(Target, Option<Worktree>)> {
         target.directory = address.project()?.or_else(here).map(|it| it.directory.into());
     }
     let Some(slug) = &plan.worktree else { return Ok((target, None)) };
-    let repository = worktree::repository(&project::canonical(target.directory.as_deref().unwrap_or(Path::new(".")))?)?;
+    let directory = project::locate(target.directory.as_deref().unwrap_or(Path::new(".")))?;
+    Project::rooted_at(&directory).require_local("a worktree")?;
+    let repository = worktree::repository(&directory)?;
     let worktree = Worktree::planned(repository.as_ref(), slug.trim().trim_end_matches('/'))?;
     Ok((Target { directory: Some(repository.into()), ..target }, Some(worktree)))
 }
@@ -153,7 +155,7 @@ fn start_in(server: &Server, root: &str, branch: Option<String>, plan: &Plan, se
 fn is_attended(server: &Server, root: &str, plan: &Plan) -> bool {
     config::get(config::BOT_TOKEN).is_some()
         || window::has_tui(root, server)
-        || (plan.wants_tab && attach::is_possible(root))
+        || (plan.wants_tab && server.endpoint().machine().is_none() && attach::is_possible(root))
 }
 
 fn equip(server: &Server, session: &Session, record: &Record, is_attended: bool, plan: &Plan) -> Result<()> {

@@ -90,7 +90,7 @@ impl Program {
             _ => Some(text::random_word(32)),
         };
         let username = environment.get(config::USERNAME).filter(|it| is_first && !it.is_empty()).cloned();
-        Endpoint { url: String::new(), username, password }
+        Endpoint { username, password, ..Endpoint::default() }
     }
 
     pub fn serve(&self, environment: &Environment, credentials: &Endpoint, print_logs: bool) -> Command {
@@ -144,7 +144,7 @@ pub fn login_variables(endpoint: &Endpoint) -> [(&'static str, &str); 3] {
 /// The user's own credentials, for a server that we did not start.
 pub fn users_endpoint(url: &str) -> Endpoint {
     let password = config::get(config::PASSWORD).or_else(|| config::get("OPENCODE_PASSWORD"));
-    Endpoint { url: url.into(), username: config::get(config::USERNAME), password }
+    Endpoint { url: url.into(), username: config::get(config::USERNAME), password, ..Endpoint::default() }
 }
 
 /// How many TUIs on this machine are attached to the server, and would all obey `Api::show`.

@@ -1,6 +1,6 @@
 //! The one interface to a server, and the choice of the adapter behind it.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::ops::Deref;
 use std::sync::Arc;
 
@@ -14,17 +14,20 @@ use super::{v1, v2};
 use crate::error::{Result, fail};
 
 /// Where a server listens and how to get in.
-#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Endpoint {
     pub url: String,
     pub username: Option<String>,
     pub password: Option<String>,
+    /// For a server on another machine: the names that it was registered under, and the path that each stands for.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub names: BTreeMap<String, String>,
 }
 
 impl Endpoint {
-    /// The port, for a server on this machine's loopback.
+    /// The port, for a server on this machine's loopback. A tunnel to a registered machine is none.
     pub fn local_port(&self) -> Option<u16> {
-        self.url.strip_prefix("http://127.0.0.1:")?.parse().ok()
+        self.url.strip_prefix("http://127.0.0.1:").filter(|_| self.names.is_empty())?.parse().ok()
     }
 }
 
@@ -57,6 +60,8 @@ pub trait Api: Access + Send + Sync {
     fn version(&self) -> Result<String>;
     /// The directory that the server was started in.
     fn own_directory(&self) -> Result<String>;
+    /// Fails if the directory does not exist where the server runs.
+    fn require_directory(&self) -> Result<()>;
     fn models(&self) -> Result<Vec<Model>>;
     /// The agents that a prompt may name, the default one first.
     fn agents(&self) -> Result<Vec<Agent>>;
@@ -130,6 +135,7 @@ pub trait Api: Access + Send + Sync {
 #[derive(Clone)]
 pub struct Server {
     pub(super) wire: Wire,
+    directory: String,
     pub generation: Generation,
     api: Arc<dyn Api>,
 }
@@ -154,7 +160,7 @@ impl Server {
 
     /// Whether this looks like OpenCode, judged without sending a password.
     pub fn is_opencode(url: &str) -> bool {
-        let wire = Wire::new(Endpoint { url: url.into(), username: None, password: None }, "");
+        let wire = Wire::new(Endpoint { url: url.into(), ..Endpoint::default() }, "");
         v1::is_recognised(&wire) || v2::is_recognised(&wire)
     }
 
@@ -163,7 +169,7 @@ impl Server {
             Generation::ONE => Arc::new(v1::Adapter(wire.clone())),
             _ => Arc::new(v2::Adapter(wire.clone())),
         };
-        Server { wire, generation, api }
+        Server { directory: wire.endpoint.directory(&wire.directory), wire, generation, api }
     }
 
     pub fn at(&self, directory: &str) -> Server {
@@ -174,8 +180,9 @@ impl Server {
         &self.wire.endpoint
     }
 
+    /// On another machine it has the form `NAME:/path`, as have the directories of its sessions.
     pub fn directory(&self) -> &str {
-        &self.wire.directory
+        &self.directory
     }
 
     /// Whether a turn that this server's death cut off would be run again by the next background service.

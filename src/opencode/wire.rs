@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::elsewhere;
 use super::server::Endpoint;
 use super::types::{MessageId, ModelRef, NewSession, Session, SessionId, Settings, StepEnd, Tokens};
 use crate::error::{Context, Error, Kind, Result};
@@ -21,6 +22,7 @@ const PROBE_PATIENCE: Duration = Duration::from_secs(8);
 pub struct Wire {
     http: Http,
     pub endpoint: Endpoint,
+    /// The path as the server knows it.
     pub directory: String,
     /// Known once the server has been asked; errors name it.
     pub version: Arc<OnceLock<String>>,
@@ -28,11 +30,11 @@ pub struct Wire {
 
 impl Wire {
     pub fn new(endpoint: Endpoint, directory: &str) -> Wire {
-        Wire { http: Http::direct(), endpoint, directory: directory.into(), version: Arc::default() }
+        Wire { http: Http::direct(), endpoint, directory: elsewhere::path(directory).into(), version: Arc::default() }
     }
 
     pub fn at(&self, directory: &str) -> Wire {
-        Wire { directory: directory.into(), ..self.clone() }
+        Wire { directory: elsewhere::path(directory).into(), ..self.clone() }
     }
 
     /// The same server over connections of its own, which the returned pool can close.
@@ -71,7 +73,7 @@ impl Wire {
     }
 
     pub fn send(&self, method: &str, path: &str, body: Option<&[u8]>, patience: Duration) -> Result<Response> {
-        let Endpoint { url, username, password } = &self.endpoint;
+        let Endpoint { url, username, password, .. } = &self.endpoint;
         let directory = http::encode(&self.directory);
         let credentials = password.as_ref().map(|it| http::basic_auth(username.as_deref().unwrap_or("opencode"), it));
         let mut headers = Vec::new();
@@ -96,7 +98,10 @@ impl Wire {
             200..300 if is_page => return Err(self.unexpected(path, "a web page")),
             200..300 => return Ok(body),
             401 => {
-                let cure = format!("set {} to its password", config::PASSWORD);
+                let cure = match self.endpoint.machine() {
+                    Some(name) => format!("give the right one on the standard input of `ocmux add {name} {url}`"),
+                    None => format!("set {} to its password", config::PASSWORD),
+                };
                 return Err(Error::failed(format!("OpenCode at {url} refused the password; {cure}")));
             }
             404 => Kind::NotFound,
@@ -132,7 +137,10 @@ impl Wire {
 
     fn lost(&self, error: HttpError) -> Error {
         let kind = if matches!(error, HttpError::Unreachable(_)) { Kind::Unreachable } else { Kind::Broken };
-        let cure = "check that it is running, or restart it with `ocmux resurrect`";
+        let cure = match self.endpoint.machine() {
+            Some(name) => format!("check that it is running on {name}, and that the tunnel or network is up"),
+            None => "check that it is running, or restart it with `ocmux resurrect`".into(),
+        };
         Error::new(kind, format!("cannot reach OpenCode at {} ({error}); {cure}", self.endpoint.url))
     }
 }
@@ -249,13 +257,14 @@ pub struct Times {
     pub archived: Option<f64>,
 }
 
-impl From<SessionShape> for Session {
-    fn from(shape: SessionShape) -> Session {
+impl Wire {
+    pub fn session(&self, shape: SessionShape) -> Session {
+        let path = shape.directory.or(shape.location.map(|it| it.directory)).unwrap_or_default();
         Session {
             name: shape.title.filter(|it| !it.is_empty()).or(shape.slug).unwrap_or_else(|| shape.id.0.clone()),
             id: shape.id,
             parent: shape.parent,
-            directory: shape.directory.or(shape.location.map(|it| it.directory)).unwrap_or_default(),
+            directory: self.endpoint.directory(&path),
             updated: shape.time.updated.unwrap_or(shape.time.created),
             settings: Settings { agent: shape.agent, model: shape.model.map(Into::into) },
             is_side_job: shape.metadata.is_some_and(|it| it.agentp == SIDE_JOB),

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::Project;
 use super::registry::{self, Hosting};
+use super::{Project, machines};
 use crate::error::{Result, fail};
 use crate::opencode::{Endpoint, program};
 use crate::store::{self, Stored};
@@ -21,7 +21,7 @@ pub struct Address {
     pub project_id: Option<String>,
 }
 
-/// A linked worktree has no record of its own, so its id is kept here.
+/// A linked worktree has no record of its own, nor has a directory on another machine, so their ids are kept here.
 #[derive(Serialize, Deserialize)]
 struct Worktree {
     directory: String,
@@ -43,7 +43,11 @@ impl Address {
     /// Whether a word has exactly the form that `ocmux` prints.
     pub fn is_printed(word: &str) -> bool {
         let (url, id) = split_id(word);
-        url.strip_prefix("http://127.0.0.1:").is_some_and(is_number) && id.is_none_or(|it| !it.is_empty())
+        let is_a_machines = url.starts_with("http")
+            && Address::could_be(url)
+            && id.is_some_and(|it| it.len() == text::short_id("").len());
+        is_a_machines
+            || (url.strip_prefix("http://127.0.0.1:").is_some_and(is_number) && id.is_none_or(|it| !it.is_empty()))
     }
 
     pub fn parse(word: &str) -> Result<Address> {
@@ -70,26 +74,43 @@ impl Address {
 
     /// The project that its id names. The id outranks the port, which another server may have taken since.
     pub fn project(&self) -> Result<Option<Project>> {
-        let Some(id) = &self.project_id else { return Ok(None) };
-        if self.endpoint.local_port().is_some() {
-            if let Some(record) = registry::by_id(id)? {
-                return Ok(Some(Project::rooted_at(&record.directory)));
-            }
-            if let Some(Worktree { directory, root }) = store::read(&worktree_path(id))? {
-                return Ok(Some(Project { directory, root }));
-            }
+        let Some(id) = &self.project_id else { return self.only_project_of_machine() };
+        let served = registry::by_id(id)?.map(|it| Project::rooted_at(&it.directory));
+        let known =
+            if served.is_some() { served } else { store::read::<Worktree>(&worktree_path(id))?.map(Project::from) };
+        if let Some(project) = known.filter(|it| it.machine().is_some() || self.endpoint.local_port().is_some()) {
+            return Ok(Some(project));
         }
         fail!(
             "{}/@{id} names no project that is served here; run `ocmux` in the project for its address",
             self.endpoint.url
         )
     }
+
+    fn only_project_of_machine(&self) -> Result<Option<Project>> {
+        let Some(server) = machines::at_url(&self.endpoint.url)? else { return Ok(None) };
+        let names: Vec<_> = server.endpoint().names.keys().map(String::as_str).collect();
+        if names.len() > 1 {
+            fail!("{} has several projects; name one in place of the address: {}", self.endpoint.url, names.join(", "));
+        }
+        Ok(Some(Project::rooted_at(server.directory())))
+    }
+}
+
+impl From<Worktree> for Project {
+    fn from(Worktree { directory, root }: Worktree) -> Project {
+        Project { directory, root }
+    }
+}
+
+fn has_own_record(project: &Project) -> bool {
+    project.directory == project.root && project.machine().is_none()
 }
 
 /// The address to print for a project. It always identifies the directory.
 pub fn of(project: &Project, hosting: Hosting, url: &str) -> Result<String> {
     let id = text::short_id(&project.directory);
-    if project.directory == project.root {
+    if has_own_record(project) {
         return Ok(if hosting == Hosting::Dedicated { url.into() } else { format!("{url}/@{id}") });
     }
     remember_worktree(project)?;
@@ -98,7 +119,7 @@ pub fn of(project: &Project, hosting: Hosting, url: &str) -> Result<String> {
 
 pub fn remember_worktree(project: &Project) -> Result<()> {
     let path = worktree_path(&text::short_id(&project.directory));
-    if project.directory == project.root || path.exists() {
+    if has_own_record(project) || path.exists() {
         return Ok(());
     }
     store::write(&path, &Worktree { directory: project.directory.clone(), root: project.root.clone() })
@@ -107,15 +128,14 @@ pub fn remember_worktree(project: &Project) -> Result<()> {
 /// The linked worktrees that have been worked in.
 pub(super) fn worktrees() -> Result<Vec<Project>> {
     let read = |path: &PathBuf| store::read::<Worktree>(path).transpose();
-    let project = |Worktree { directory, root }| Project { directory, root };
-    store::list("worktrees")?.iter().filter_map(read).map(|it| it.map(project)).collect()
+    store::list("worktrees")?.iter().filter_map(read).map(|it| it.map(Project::from)).collect()
 }
 
-/// Forgets the addresses of a repository's worktrees, and gives their directories.
-pub fn forget_worktrees(root: &str) -> Result<Vec<String>> {
+/// Forgets these addresses of worktrees and of other machines, and gives their directories.
+pub fn forget(is_meant: &dyn Fn(&Project) -> bool) -> Result<Vec<String>> {
     let mut directories = Vec::new();
     for path in store::list("worktrees")? {
-        if let Some(worktree) = store::read::<Worktree>(&path)?.filter(|it| it.root == root) {
+        if let Some(worktree) = store::read::<Worktree>(&path)?.map(Project::from).filter(is_meant) {
             store::remove(&path)?;
             directories.push(worktree.directory);
         }
@@ -153,7 +173,14 @@ mod tests {
     #[test]
     fn only_our_own_form_counts_beside_an_instruction() {
         assert!(Address::is_printed("http://127.0.0.1:4096") && Address::is_printed("http://127.0.0.1:1/@0a"));
-        for word in ["http://localhost:3000", "http://127.0.0.1:3000/", "http://127.0.0.1:3000/@me", "4096"] {
+        assert!(Address::is_printed("https://far.example/@0123456789ab"));
+        for word in [
+            "https://far.example/@face",
+            "http://localhost:3000",
+            "http://127.0.0.1:3000/",
+            "http://127.0.0.1:3000/@me",
+            "4096",
+        ] {
             assert!(!Address::is_printed(word), "{word}");
         }
     }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::address::Address;
 use super::host::{Host, Private};
-use super::{Notes, Place, Project, environment, plain, serve, window};
+use super::{Notes, Place, Project, environment, machines, plain, serve, window};
 use crate::error::{Result, fail, if_found};
 use crate::opencode::program::{self, Program};
 use crate::opencode::{Server, Session, SessionId, service};
@@ -43,7 +43,7 @@ impl Connection {
     ) -> Result<Connection> {
         let here = || {
             Place::of(
-                &super::canonical(target.directory.as_deref().unwrap_or(Path::new(".")))?,
+                &super::locate(target.directory.as_deref().unwrap_or(Path::new(".")))?,
                 is_person.then_some(notes),
             )
         };
@@ -77,6 +77,9 @@ impl Connection {
     }
 
     fn found(project: &Project) -> Result<Option<Server>> {
+        if project.machine().is_some() {
+            return machines::server(project).map(Some);
+        }
         if let Some((_, server)) = serve::running(project)? {
             return Ok(Some(server));
         }
@@ -85,9 +88,12 @@ impl Connection {
 
     /// The project's server, which is started if need be and then stays.
     pub fn lasting_to(project: Project, notes: Notes) -> Result<Connection> {
-        super::canonical(project.directory.as_ref())?;
+        if project.machine().is_none() {
+            super::canonical(project.directory.as_ref())?;
+        }
+        let found = Connection::found(&project)?;
         super::address::remember_worktree(&project)?;
-        let server = match Connection::found(&project)? {
+        let server = match found {
             Some(server) => server,
             None => serve::serve(&project, false, notes)?.server,
         };
@@ -116,15 +122,15 @@ impl Connection {
     }
 
     pub fn over(server: Server) -> Connection {
-        let is_local = server.endpoint().local_port().is_some();
+        let is_ours = server.endpoint().local_port().is_some() || server.endpoint().machine().is_some();
         let project =
-            Project::containing(server.directory()).filter(|it| is_local && it.directory == server.directory());
+            Project::containing(server.directory()).filter(|it| is_ours && it.directory == server.directory());
         Connection { server, project, _private: None }
     }
 
     /// The other server on which this session is busy, if any. Servers share sessions but not what is running.
     pub fn busy_elsewhere(&self, session: &SessionId) -> Result<Option<Server>> {
-        let Some(project) = &self.project else { return Ok(None) };
+        let Some(project) = self.project.as_ref().filter(|it| it.machine().is_none()) else { return Ok(None) };
         let directory = Some(self.server.directory());
         let by_hand =
             if self.server.endpoint().local_port() == Some(default_port()?) { None } else { hand_started(directory)? };
@@ -179,6 +185,8 @@ pub(super) fn hand_started(directory: Option<&str>) -> Result<Option<Server>> {
     }
     let url = format!("http://127.0.0.1:{port}");
     let is_known = Host::servers()?.into_iter().chain(service::running("")).any(|it| it.endpoint().url == url);
+    // The port may be a tunnel.
+    let is_known = is_known || machines::at_url(&url)?.is_some();
     // One that refuses the user's password is somebody else's business.
     Ok((!is_known && Server::is_opencode(&url))
         .then(|| Server::ask(program::users_endpoint(&url), directory).ok())

@@ -4,14 +4,14 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::registry;
+use super::{machines, registry};
 use crate::error::{Context, Result, fail};
-use crate::opencode::{Server, Session, SessionId};
+use crate::opencode::{Server, Session, SessionId, elsewhere};
 use crate::{config, git, text};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Project {
-    /// Where its sessions work.
+    /// Where its sessions work. On another machine it has the form `NAME:/path`.
     pub directory: String,
     /// The directory whose server and window it uses: its own, or for a linked worktree its repository's.
     pub root: String,
@@ -47,6 +47,9 @@ impl Project {
 
     /// The nearest served directory, not looking past a git root; else that root; else the directory itself.
     pub fn containing(directory: &str) -> Option<Project> {
+        if elsewhere::split(directory).is_some() {
+            return Some(machines::containing(directory));
+        }
         for candidate in upward(directory) {
             if registry::has(candidate) {
                 return Some(Project::rooted_at(candidate));
@@ -62,7 +65,22 @@ impl Project {
 
     /// What people call it.
     pub fn name(&self) -> &str {
-        self.root.rsplit('/').find(|it| !it.is_empty()).unwrap_or(&self.root)
+        self.machine().or_else(|| self.root.rsplit('/').find(|it| !it.is_empty())).unwrap_or(&self.root)
+    }
+
+    /// The name of the machine that it is on, unless that is this one.
+    pub fn machine(&self) -> Option<&str> {
+        elsewhere::split(&self.root).map(|(name, _)| name)
+    }
+
+    /// Call it before anything that needs the project's files, processes or tmux window. `what` is the subject of the
+    /// error's sentence, such as "a worktree" or "/download".
+    pub fn require_local(&self, what: &str) -> Result<()> {
+        let Some(machine) = self.machine() else { return Ok(()) };
+        fail!(
+            "{what} needs this machine's files or tmux, and {} is on another; use it on {machine} itself",
+            self.directory
+        )
     }
 
     pub fn id(&self) -> String {
@@ -80,7 +98,7 @@ impl Place {
             return Ok(Place::HandStarted(server));
         }
         if let Some(note) = person
-            && let [only] = &super::list()?.into_iter().filter(|it| it.is_alive).collect::<Vec<_>>()[..]
+            && let [only] = &super::serve::list_local()?.into_iter().filter(|it| it.is_alive).collect::<Vec<_>>()[..]
         {
             note(format!("Using {}, the only running project.", only.directory));
             return Ok(Place::Project(Project::rooted_at(&only.directory)));
@@ -89,8 +107,20 @@ impl Place {
     }
 }
 
-/// The real path of an existing directory.
+/// A directory here, else one on a registered machine: `NAME` or `NAME:/path`.
+pub fn locate(typed: &Path) -> Result<String> {
+    let remote = typed.to_str().filter(|_| !typed.is_dir()).map(machines::directory).transpose()?.flatten();
+    remote.map_or_else(|| canonical(typed), Ok)
+}
+
+/// The real path of an existing directory on this machine.
 pub fn canonical(path: &Path) -> Result<String> {
+    if let Some((name, _)) = path.to_str().and_then(elsewhere::split).filter(|_| !path.exists()) {
+        if machines::directory(name)?.is_none() {
+            fail!("no machine is called {name}; `ocmux list` shows them, and `ocmux add {name} URL` registers it");
+        }
+        Project::rooted_at(&path.to_string_lossy()).require_local("this")?;
+    }
     let real = path.canonicalize().context(|| format!("cannot use the directory {}", path.display()))?;
     match real.to_str() {
         Some(text) if real.is_dir() => Ok(text.into()),

@@ -7,6 +7,7 @@ pub mod guest;
 mod hint;
 pub mod host;
 mod lookup;
+pub mod machines;
 pub mod plain;
 pub mod registry;
 mod serve;
@@ -14,7 +15,7 @@ pub mod servers;
 pub mod window;
 
 pub use connect::{Connection, Target};
-pub use lookup::{Place, Project, ProjectSession, canonical, upward};
+pub use lookup::{Place, Project, ProjectSession, canonical, locate, upward};
 pub use serve::{Listed, Served, describe, kill, list, log, reach, resurrect, running, serve};
 
 /// Something that a person at a terminal would want to hear while they wait.

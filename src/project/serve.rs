@@ -8,7 +8,7 @@ use super::hint::{self, Hint};
 use super::host::{self, Host, Launch};
 use super::registry::{self, Hosting, Record};
 use super::window::Window;
-use super::{Notes, Project, address, connect, environment, plain};
+use super::{Notes, Project, address, connect, environment, machines, plain};
 use crate::error::{Error, Kind, Result, fail};
 use crate::opencode::program::{Environment, Program};
 use crate::opencode::{Server, service};
@@ -39,8 +39,11 @@ pub fn running(project: &Project) -> Result<Option<(Record, Server)>> {
 }
 
 /// Makes sure that the project has a server that answers and, with tmux, a window with its TUI in front. A plain
-/// TUI is both, and stays where it is.
+/// TUI is both, and stays where it is. Nothing is started for a project on another machine.
 pub fn serve(project: &Project, print_logs: bool, notes: Notes) -> Result<Served> {
+    if project.machine().is_some() {
+        return machines::reach(project);
+    }
     // A switch is the common case: it takes no lock, and asks the server and tmux at once.
     if let Some((record, server)) = running(project)? {
         let (version, window) = thread::scope(|scope| {
@@ -169,6 +172,8 @@ pub(super) fn start_service(
 
 /// Ends the project's turns, processes and window, and forgets it. A shared server goes on for its other users.
 pub fn kill(project: &Project) -> Result<()> {
+    let or_remove = |error| Error::failed(format!("{error}, or forget it here with `ocmux remove {}`", project.name()));
+    project.require_local("stopping a server").map_err(or_remove)?;
     let _changing = registry::lock(&project.root)?;
     let window = stop(project)?;
     registry::forget(&project.root)?;
@@ -178,6 +183,7 @@ pub fn kill(project: &Project) -> Result<()> {
 }
 
 pub fn resurrect(project: &Project, print_logs: bool, notes: Notes) -> Result<Served> {
+    project.require_local("restarting a server")?;
     let changing = registry::lock(&project.root)?;
     stop(project)?.close()?;
     drop(changing);
@@ -192,7 +198,7 @@ fn stop(project: &Project) -> Result<Window> {
         }
         fail!("{} is not served; `ocmux list` shows what is, and `ocmux serve` starts it", project.root);
     }
-    let worktrees = address::forget_worktrees(&project.root)?;
+    let worktrees = address::forget(&|it| it.root == project.root)?;
     if let Some((record, server)) = running(project)?
         && record.hosting != Hosting::Dedicated
         && server.version().is_ok()
@@ -203,8 +209,18 @@ fn stop(project: &Project) -> Result<Window> {
     Ok(window)
 }
 
-/// Every served project: those with a window in its order, then the others, then those of plain TUIs.
+/// Every project: this machine's, then those on others.
 pub fn list() -> Result<Vec<Listed>> {
+    let remote = machines::projects()?;
+    thread::scope(|scope| {
+        let asking: Vec<_> = remote.into_iter().map(|project| scope.spawn(|| machines::describe(project))).collect();
+        let local = list_local()?.into_iter().map(Ok);
+        local.chain(asking.into_iter().filter_map(|thread| thread.join().ok())).collect()
+    })
+}
+
+/// Those with a window in its order, then the others, then those of plain TUIs.
+pub(super) fn list_local() -> Result<Vec<Listed>> {
     let (panes, mut records) = (tmux::panes(), registry::all()?);
     let place =
         |directory: &str| panes.iter().position(|pane| pane.project == text::short_id(directory)).unwrap_or(usize::MAX);
@@ -243,6 +259,7 @@ pub fn describe(record: Record) -> Result<Listed> {
 
 /// Where the project's server logs.
 pub fn log(root: &str) -> Result<PathBuf> {
+    Project::rooted_at(root).require_local("a server's log")?;
     let is_shared = registry::get(root)?.is_some_and(|it| it.hosting == Hosting::Service);
     Ok(if is_shared { service::log() } else { host::log_path(root) })
 }

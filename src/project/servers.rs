@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use super::host::Host;
 use super::registry::{self, Hosting};
-use super::{Connection, Project, address, connect, plain};
+use super::{Connection, Project, address, connect, machines, plain};
 use crate::error::{Error, Kind, Result};
 use crate::opencode::plugin::entries;
 use crate::opencode::{Server, service, turn};
@@ -19,7 +19,7 @@ pub struct Running {
     pub directories: Vec<String>,
 }
 
-/// Each server whose process is there. It may still not answer.
+/// Each server whose process is there, and those on other machines. It may still not answer.
 pub fn all() -> Result<Vec<Running>> {
     let (records, worktrees) = (registry::all()?, address::worktrees()?);
     let hosted = |hosting: Hosting| records.iter().filter(move |it| it.hosting == hosting).map(|it| &it.directory);
@@ -41,6 +41,12 @@ pub fn all() -> Result<Vec<Running>> {
             all.push(found);
         }
     }
+    let remote: Vec<_> = machines::projects()?.into_iter().chain(worktrees).collect();
+    for server in machines::servers()? {
+        let is_there = |it: &&Project| it.machine().is_some_and(|name| server.endpoint().names.contains_key(name));
+        let directories: BTreeSet<_> = remote.iter().filter(is_there).map(|it| it.directory.clone()).collect();
+        all.push(Running { server, directories: directories.into_iter().collect() });
+    }
     Ok(all)
 }
 
@@ -53,9 +59,21 @@ fn with_callers(mut running: Running) -> Running {
     running
 }
 
+/// The addresses that provably belong to servers on this machine.
+pub(super) fn local_urls() -> Result<Vec<String>> {
+    let local = Host::servers()?.into_iter().chain(service::running("")).chain(plain::servers()?);
+    Ok(local.map(|it| it.endpoint().url.clone()).collect())
+}
+
 /// Changes when a server that leaves a file comes or goes. It costs next to nothing.
 pub fn stamp() -> Vec<Option<SystemTime>> {
-    let places = [store::path("hosts"), store::path("projects"), store::path(entries::FOLDER), service::registration()];
+    let places = [
+        store::path("hosts"),
+        store::path("projects"),
+        store::path(entries::FOLDER),
+        machines::path(),
+        service::registration(),
+    ];
     places.iter().map(|it| it.metadata().and_then(|it| it.modified()).ok()).collect()
 }
 
@@ -67,6 +85,9 @@ pub fn find(project: &Project) -> Result<Server> {
 
 /// Every server that could be at work in the project, in the project's directory. Its own comes first.
 pub fn serving(project: &Project) -> Result<Vec<Server>> {
+    if project.machine().is_some() {
+        return Ok(vec![machines::server(project)?]);
+    }
     let directory = &project.directory;
     let own = Host(project.id()).server()?.map(|it| it.at(directory));
     let usual =
@@ -76,7 +97,7 @@ pub fn serving(project: &Project) -> Result<Vec<Server>> {
     Ok(all.filter(|it| urls.insert(it.endpoint().url.clone())).collect())
 }
 
-/// Whether it is on the default port, where it also works for projects that nobody has registered.
-pub fn is_hand_started(server: &Server) -> Result<bool> {
-    Ok(server.endpoint().local_port() == Some(connect::default_port()?))
+/// Whether it also works for projects that nobody has registered: on the default port, or on another machine.
+pub fn works_anywhere(server: &Server) -> Result<bool> {
+    Ok(server.endpoint().machine().is_some() || server.endpoint().local_port() == Some(connect::default_port()?))
 }

@@ -106,8 +106,10 @@ impl Core {
         }
         let remote = self.remote.clone();
         self.spawn(move || {
-            let own =
-                projects.values().filter(|it| std::path::Path::new(&it.directory).is_dir()).flat_map(servers::find);
+            let own = projects
+                .values()
+                .filter(|it| it.machine().is_some() || std::path::Path::new(&it.directory).is_dir())
+                .flat_map(servers::find);
             // A directory that cannot be read now is caught up with at its next turn.
             let recent = own.filter(|it| it.endpoint() == server.endpoint()).flat_map(|it| sessions::newest(&it, 50));
             let recent: Vec<Session> = recent.flatten().collect();

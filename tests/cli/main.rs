@@ -6,6 +6,7 @@ mod arguments;
 mod attach;
 mod failures;
 mod launch;
+mod machines;
 mod network;
 mod ocmux;
 mod packaging;

@@ -74,7 +74,7 @@ impl Entry {
         let Announced { role, pid, directory, url, username, password } = announced;
         let Some(url) = loopback(&url) else { return Ok(None) };
         let given = |value: Option<String>| value.filter(|it| !it.is_empty());
-        let endpoint = Endpoint { url, username: given(username), password: given(password) };
+        let endpoint = Endpoint { url, username: given(username), password: given(password), ..Endpoint::default() };
         let (server, remote) = match role {
             Role::Remote => (remote::private_server(&endpoint, pid)?, Some(endpoint)),
             Role::Tui | Role::Server => (Some(endpoint), None),

@@ -108,6 +108,7 @@ pub(super) fn private_server(remote: &Endpoint, tui: Pid) -> Result<Option<Endpo
     // A TUI that has lost its server can still be steered once that is back.
     let Ok(Info { pid, urls }) = wire.get("/server") else { return Ok(None) };
     let url = urls.iter().find_map(|it| entries::loopback(it)).filter(|_| process::descendants(tui).contains(&pid));
-    let pair = |url| Ok(Endpoint { url, username: None, password: Some(wire.post::<Paired>("/pair", &())?.token) });
+    let pair =
+        |url| Ok(Endpoint { url, password: Some(wire.post::<Paired>("/pair", &())?.token), ..Endpoint::default() });
     url.map(pair).transpose()
 }

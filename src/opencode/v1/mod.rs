@@ -82,6 +82,12 @@ impl Api for Adapter {
         Ok(self.0.at("").get::<Location>("/path")?.directory)
     }
 
+    fn require_directory(&self) -> Result<()> {
+        self.check_directory()?;
+        // Most routes take a missing directory without a word.
+        self.0.get::<IgnoredAny>("/file?path=.").map(drop)
+    }
+
     fn models(&self) -> Result<Vec<Model>> {
         Ok(self.0.get::<Providers>("/config/providers")?.models())
     }
@@ -104,21 +110,21 @@ impl Api for Adapter {
         let search = search.map(|it| format!("&search={}", encode(it))).unwrap_or_default();
         let shapes: Vec<SessionShape> =
             self.0.get(&format!("/session?roots=true&directory={directory}&limit={limit}{search}"))?;
-        Ok(shapes.into_iter().map(Session::from).collect())
+        Ok(shapes.into_iter().map(|it| self.0.session(it)).collect())
     }
 
     fn sessions_everywhere(&self) -> Result<Vec<Session>> {
         let path = format!("/experimental/session?roots=true&limit={}", sessions::EVERY);
-        Ok(self.0.at("").get::<Vec<SessionShape>>(&path)?.into_iter().map(Session::from).collect())
+        Ok(self.0.at("").get::<Vec<SessionShape>>(&path)?.into_iter().map(|it| self.0.session(it)).collect())
     }
 
     fn session(&self, id: &SessionId) -> Result<Session> {
-        Ok(self.0.get::<SessionShape>(&route(id, ""))?.into())
+        Ok(self.0.session(self.0.get::<SessionShape>(&route(id, ""))?))
     }
 
     fn create_session(&self, new: &NewSession) -> Result<Session> {
         self.check_directory()?;
-        Ok(self.0.post::<SessionShape>("/session", &wire::new_session(new))?.into())
+        Ok(self.0.session(self.0.post::<SessionShape>("/session", &wire::new_session(new))?))
     }
 
     fn rename(&self, session: &SessionId, title: &str) -> Result<()> {

@@ -15,9 +15,9 @@ use self::shapes::{CatalogModel, Form, InboxItem, Message, PermissionShape};
 use super::changes::FileChange;
 use super::plugin::remote;
 use super::server::Api;
-use super::sessions;
 use super::types::*;
 use super::wire::{self, Location, ModelShape, Named, SessionShape, Wire, without_nulls};
+use super::{elsewhere, sessions};
 use crate::error::{Result, if_found};
 use crate::http::encode;
 
@@ -77,7 +77,7 @@ impl Adapter {
         let (mut sessions, mut cursor) = (Vec::new(), None);
         loop {
             let (shapes, next) = self.page::<SessionShape>(&path, limit.min(MOST_SESSIONS), cursor.as_deref())?;
-            sessions.extend(shapes.into_iter().map(Session::from));
+            sessions.extend(shapes.into_iter().map(|it| self.0.session(it)));
             cursor = next;
             if cursor.is_none() || sessions.len() >= limit {
                 return Ok(sessions);
@@ -114,6 +114,10 @@ impl Api for Adapter {
         Ok(self.0.at("").get::<Location>("/api/location")?.directory)
     }
 
+    fn require_directory(&self) -> Result<()> {
+        self.0.get::<Location>("/api/location").map(drop)
+    }
+
     fn models(&self) -> Result<Vec<Model>> {
         Ok(self.data::<Vec<CatalogModel>>("/api/model")?.into_iter().filter_map(CatalogModel::if_enabled).collect())
     }
@@ -142,13 +146,13 @@ impl Api for Adapter {
     }
 
     fn session(&self, id: &SessionId) -> Result<Session> {
-        Ok(self.data::<SessionShape>(&route(id, ""))?.into())
+        Ok(self.0.session(self.data::<SessionShape>(&route(id, ""))?))
     }
 
     fn create_session(&self, new: &NewSession) -> Result<Session> {
         let mut body = wire::new_session(new);
         body["location"] = json!({"directory": self.0.directory});
-        Ok(self.0.post::<Data<SessionShape>>("/api/session", &body)?.data.into())
+        Ok(self.0.session(self.0.post::<Data<SessionShape>>("/api/session", &body)?.data))
     }
 
     fn rename(&self, session: &SessionId, title: &str) -> Result<()> {
@@ -264,7 +268,11 @@ impl Api for Adapter {
         }
         // The service resumes a session until one of its runs has ended properly. Moving it to where it already is
         // makes such a run, with no call of the model.
-        self.0.act("POST", &route(session, "/move"), &json!({"directory": self.session(session)?.directory}))?;
+        self.0.act(
+            "POST",
+            &route(session, "/move"),
+            &json!({"directory": elsewhere::path(&self.session(session)?.directory)}),
+        )?;
         crate::process::poll(std::time::Duration::from_secs(5), || {
             self.history(session, 1, None).ok()?.entries.pop().filter(|it| matches!(it.item, Item::Rest(_)))
         });
@@ -315,7 +323,7 @@ impl Api for Adapter {
 
     fn release(&self) -> Result<()> {
         for id in self.busy()? {
-            if if_found(self.session(&id))?.is_some_and(|session| session.directory == self.0.directory) {
+            if if_found(self.session(&id))?.is_some_and(|it| elsewhere::path(&it.directory) == self.0.directory) {
                 self.abort(&id)?;
             }
         }

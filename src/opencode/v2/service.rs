@@ -28,7 +28,7 @@ struct Preferences {
 pub fn running(directory: &str) -> Option<Server> {
     let Registration { url, pid, password } = read(&config::state_home())?;
     let url = url.replace("//0.0.0.0:", "//127.0.0.1:").replace("//localhost:", "//127.0.0.1:");
-    let endpoint = Endpoint { url, username: None, password: Some(password) };
+    let endpoint = Endpoint { url, password: Some(password), ..Endpoint::default() };
     let is_ours = process::signal(pid, 0) && endpoint.local_port().is_none_or(process::we_listen_on);
     is_ours.then(|| Server::known(endpoint, Generation::TWO, directory))
 }
