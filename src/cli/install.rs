@@ -5,14 +5,15 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use super::flags::{Command, Flag, Parsed};
-use super::{TOOLS, completions, print};
+use super::{TOOLS, completions, print, vim};
 use crate::error::{Context, Result};
 use crate::{config, process, store};
 
 const PREFIX: Flag = Flag::new("prefix", "DIR", "Where bin/ and share/ are (default: ~/.local)");
+const VIM: Flag = Flag::new("vim", "", "Only the plugin for Vim and Neovim");
 pub const INSTALL: Command =
-    Command::new("install", "", "Install this binary, its other names, manual and completions", &[PREFIX]);
-pub const UNINSTALL: Command = Command::new("uninstall", "", "Remove what install wrote", &[PREFIX]);
+    Command::new("install", "", "Install this binary, its other names, manual and completions", &[PREFIX, VIM]);
+pub const UNINSTALL: Command = Command::new("uninstall", "", "Remove what install wrote", &[PREFIX, VIM]);
 
 const MANUAL: [(&str, &str); 6] = [
     ("man1/agentp.1", include_str!("../../man/agentp.1")),
@@ -25,6 +26,11 @@ const MANUAL: [(&str, &str); 6] = [
 
 pub fn install(parsed: &Parsed) -> Result<()> {
     let prefix = prefix(parsed)?;
+    if parsed.has(&VIM) {
+        vim::files().iter().try_for_each(|(path, content)| write(path, content.as_bytes(), 0o644))?;
+        let places = vim::packages().map(|it| it.display().to_string()).join(" and ");
+        return print::out(&format!("Installed the plugin in {places}; restart the editor, then see :help agentp\n"));
+    }
     let (own, bin) = (process::own_program()?, prefix.join("bin"));
     let binary = fs::read(&own).context(|| format!("cannot read {}", own.display()))?;
     write(&bin.join("agentp"), &binary, 0o755)?;
@@ -40,6 +46,14 @@ pub fn install(parsed: &Parsed) -> Result<()> {
 
 pub fn uninstall(parsed: &Parsed) -> Result<()> {
     let prefix = prefix(parsed)?;
+    if parsed.has(&VIM) {
+        for (path, _) in vim::files() {
+            store::remove(&path)?;
+            // Each folder stays while anything is left in it.
+            let _ = path.ancestors().skip(1).take_while(|it| !it.ends_with("pack")).try_for_each(fs::remove_dir);
+        }
+        return print::out("Removed the plugin from Vim and Neovim\n");
+    }
     let our_links = links(&prefix).filter(|link| fs::read_link(link).is_ok_and(|target| target == Path::new("agentp")));
     let files = shared_files(&prefix).map(|(path, _)| path).chain([prefix.join("bin/agentp")]);
     our_links.chain(files).try_for_each(|path| store::remove(&path))?;
@@ -48,6 +62,7 @@ pub fn uninstall(parsed: &Parsed) -> Result<()> {
 
 fn prefix(parsed: &Parsed) -> Result<PathBuf> {
     parsed.operands(0)?;
+    parsed.refuse_together(&VIM, &[PREFIX])?;
     // A shell leaves the tilde of `--prefix=~/x` alone.
     let expand = |typed: &str| typed.strip_prefix("~/").map_or_else(|| typed.into(), |rest| config::home().join(rest));
     std::path::absolute(expand(parsed.value(&PREFIX).unwrap_or("~/.local"))).context(|| "cannot find the prefix".into())
@@ -71,7 +86,7 @@ fn write(path: &Path, content: &[u8], mode: u32) -> Result<()> {
 }
 
 fn cannot_write(path: &Path) -> String {
-    format!("cannot write {} (choose another --prefix, or use sudo)", path.display())
+    format!("cannot write {} (fix its permissions, or choose another --prefix)", path.display())
 }
 
 #[cfg(test)]

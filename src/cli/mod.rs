@@ -14,6 +14,7 @@ mod plugin;
 mod print;
 mod runner;
 mod sessions;
+mod vim;
 mod workers;
 
 use std::ffi::OsString;
