@@ -15,9 +15,13 @@ pub const BOT_TOKEN: &str = "TELEGRAM_BOT_TOKEN";
 
 static FILE: OnceLock<BTreeMap<String, String>> = OnceLock::new();
 
+pub fn path() -> PathBuf {
+    config_home().join("agentp/env")
+}
+
 /// Reads the settings file. Until then only the environment counts.
 pub fn load() -> Result<()> {
-    let path = config_home().join("agentp/env");
+    let path = path();
     let content = match fs::read_to_string(&path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
         other => other.context(|| format!("cannot read the settings in {}", path.display()))?,

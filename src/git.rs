@@ -9,6 +9,10 @@ use std::time::Duration;
 use crate::error::{Context, Error, Result};
 use crate::{config, process, store, text};
 
+pub fn is_installed() -> bool {
+    process::find_program("git", &std::env::var_os("PATH").unwrap_or_default()).is_some()
+}
+
 /// Whether a repository or a linked worktree starts here.
 pub fn is_root(directory: &Path) -> bool {
     directory.join(".git").exists()

@@ -3,6 +3,7 @@
 pub mod calendar;
 pub mod cli;
 mod config;
+mod doctor;
 mod error;
 mod git;
 pub mod http;

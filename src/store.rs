@@ -87,15 +87,39 @@ pub fn remove(path: &Path) -> Result<()> {
 
 /// The stored files in one folder, by name.
 pub fn list(folder: &str) -> Result<Vec<PathBuf>> {
-    let folder = path(folder);
-    let entries = match fs::read_dir(&folder) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
-        other => other.context(|| format!("cannot list {}", folder.display()))?,
-    };
-    let paths = entries.flatten().map(|entry| entry.path());
+    let paths = entries(&path(folder))?.into_iter().map(|entry| entry.path());
     let mut paths: Vec<_> = paths.filter(|path| path.extension().is_some_and(|it| it == "json")).collect();
     paths.sort();
     Ok(paths)
+}
+
+/// Every file and folder in the state directory. Links are left out.
+pub fn everything() -> Result<Vec<PathBuf>> {
+    let (mut found, mut folders) = (Vec::new(), vec![path("")]);
+    while let Some(folder) = folders.pop() {
+        for entry in entries(&folder)? {
+            let Some(kind) = entry.file_type().ok().filter(|it| !it.is_symlink()) else { continue };
+            folders.extend(kind.is_dir().then(|| entry.path()));
+            found.push(entry.path());
+        }
+    }
+    Ok(found)
+}
+
+fn entries(folder: &Path) -> Result<Vec<fs::DirEntry>> {
+    match fs::read_dir(folder) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+        other => Ok(other.context(|| format!("cannot list {}", folder.display()))?.flatten().collect()),
+    }
+}
+
+/// Whether it is what a writer left when it was killed, or a hand-over that no host came for.
+pub fn is_abandoned_draft(path: &Path) -> bool {
+    let age = || path.metadata().ok()?.modified().ok()?.elapsed().ok();
+    let is_draft =
+        path.file_name().and_then(|it| it.to_str()).is_some_and(|it| it.starts_with('.') && it.ends_with(".tmp"));
+    let is_hand_over = path.starts_with(self::path("hosts")) && path.extension().is_some_and(|it| it == "launch");
+    (is_draft || is_hand_over) && age().is_some_and(|it| it.as_secs() > 3600)
 }
 
 /// A private file with no name, gone when it is closed.

@@ -57,6 +57,11 @@ pub fn is_installed() -> bool {
     process::find_program("tmux", &search_path()).is_some()
 }
 
+/// Such as `tmux 3.4`.
+pub fn version() -> Result<String> {
+    Ok(run(&[&["-V"]])?.trim().into())
+}
+
 /// cron's PATH lacks the places where package managers put tmux.
 fn search_path() -> std::ffi::OsString {
     let mut path = env::var_os("PATH").unwrap_or_default();

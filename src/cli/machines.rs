@@ -30,7 +30,7 @@ pub fn add(parsed: &Parsed) -> Result<()> {
     let named = Address::parse(url)?.endpoint;
     // This machine's own password must not go there.
     let login = Endpoint { password: password(name)?, ..named };
-    let is_exposed = login.url.starts_with("http://") && login.local_port().is_none();
+    let is_exposed = login.url.starts_with("http://") && !login.is_loopback();
     let project = machines::add(name, login, parsed.value(&DIR))?;
     if is_exposed {
         print::note("Note: http is not encrypted, so use this address only on a private network");

@@ -2,6 +2,7 @@
 
 mod agentp;
 mod completions;
+mod doctor;
 mod flags;
 mod install;
 mod launch;

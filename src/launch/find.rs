@@ -84,6 +84,22 @@ pub fn home_of(record: &Record) -> Result<Option<Server>> {
     Ok(Some(connect(address, Some(&record.root))?.at(&record.directory)))
 }
 
+/// The records of sessions that their server says are gone. One that does not answer proves nothing.
+pub fn deleted() -> Result<Vec<(Record, Server)>> {
+    let (mut gone, mut silent) = (Vec::new(), Vec::new());
+    for record in record::all()? {
+        let Some(home) = home_of(&record).ok().flatten().filter(|it| !silent.contains(&it.endpoint().url)) else {
+            continue;
+        };
+        match home.version().and_then(|_| home.session(&record.id)) {
+            Err(error) if error.kind == Kind::NotFound => gone.push((record, home)),
+            Err(_) => silent.push(home.endpoint().url.clone()),
+            Ok(_) => {}
+        }
+    }
+    Ok(gone)
+}
+
 fn running() -> Result<impl Iterator<Item = Server>> {
     Ok(servers::all()?.into_iter().map(|it| it.server))
 }

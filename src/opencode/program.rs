@@ -37,8 +37,7 @@ impl Stored for KnownFirstGeneration {
 
 impl Program {
     pub fn find(environment: &Environment) -> Result<Program> {
-        let search_paths = std::env::var_os("PATH").into_iter().chain(environment.get("PATH").map(Into::into));
-        let Some(path) = search_paths.filter_map(|it| process::find_program("opencode", &it)).next() else {
+        let Some(path) = Program::locate(environment) else {
             fail!("opencode is not on PATH; install it with `npm install -g @opencode/cli`");
         };
         let file = path.canonicalize().and_then(|file| Ok((fs::metadata(&file)?, file)));
@@ -49,13 +48,30 @@ impl Program {
         if store::read(&Program::cache()).ok().flatten().as_ref() == Some(&identity) {
             return Ok(program);
         }
-        let printed = program.output(environment, &["--version"])?;
-        let version = printed.split_whitespace().last().unwrap_or_default().trim_start_matches('v');
-        let generation = Generation::of_version(version)?;
+        let generation = Generation::of_version(&program.version(environment)?)?;
         if generation == Generation::ONE {
             store::write(&Program::cache(), &identity)?;
         }
         Ok(Program { generation, ..program })
+    }
+
+    pub fn locate(environment: &Environment) -> Option<PathBuf> {
+        let mut search_paths = std::env::var_os("PATH").into_iter().chain(environment.get("PATH").map(Into::into));
+        search_paths.find_map(|it| process::find_program("opencode", &it))
+    }
+
+    fn version(&self, environment: &Environment) -> Result<String> {
+        let printed = self.output(environment, &["--version"])?;
+        Ok(printed.split_whitespace().last().unwrap_or_default().trim_start_matches('v').into())
+    }
+
+    /// For a person: its version, place and generation, asked afresh.
+    pub fn describe(&self, environment: &Environment) -> Result<String> {
+        let version = self.version(environment)?;
+        let asked = Program { generation: Generation::of_version(&version)?, ..self.clone() };
+        let number = if asked.generation == Generation::ONE { 1 } else { 2 };
+        let hosting = if asked.uses_service() { "one service for all projects" } else { "a server for each project" };
+        Ok(format!("{version} at {}; generation {number}, with {hosting}", self.path.display()))
     }
 
     /// Whether a server that it started is what was expected. A version manager can change that behind one file.

@@ -29,6 +29,11 @@ impl Endpoint {
     pub fn local_port(&self) -> Option<u16> {
         self.url.strip_prefix("http://127.0.0.1:").filter(|_| self.names.is_empty())?.parse().ok()
     }
+
+    /// Whether what is sent to it stays off the network, as far as we can tell. A tunnel counts.
+    pub fn is_loopback(&self) -> bool {
+        ["http://127.0.0.1:", "http://[::1]:"].iter().any(|it| self.url.starts_with(it))
+    }
 }
 
 /// Opaque outside this module: it is only stored and handed back.
@@ -162,6 +167,11 @@ impl Server {
     pub fn is_opencode(url: &str) -> bool {
         let wire = Wire::new(Endpoint { url: url.into(), ..Endpoint::default() }, "");
         v1::is_recognised(&wire) || v2::is_recognised(&wire)
+    }
+
+    /// Whether it also answers a caller who has no password.
+    pub fn is_open(&self) -> bool {
+        Server::known(Endpoint { password: None, ..self.endpoint().clone() }, self.generation, "").version().is_ok()
     }
 
     fn over(wire: Wire, generation: Generation) -> Server {

@@ -179,6 +179,12 @@ pub(super) fn default_port() -> Result<u16> {
 
 /// A server that this user started by hand on the default port, in this directory or else in its own.
 pub(super) fn hand_started(directory: Option<&str>) -> Result<Option<Server>> {
+    // One that refuses the user's password is somebody else's business.
+    Ok(ask_default_port(directory)?.and_then(Result::ok))
+}
+
+/// `None` unless an OpenCode of this user's listens there, which is known in no other way.
+pub(super) fn ask_default_port(directory: Option<&str>) -> Result<Option<Result<Server>>> {
     let port = default_port()?;
     if !process::we_listen_on(port) {
         return Ok(None);
@@ -187,8 +193,5 @@ pub(super) fn hand_started(directory: Option<&str>) -> Result<Option<Server>> {
     let is_known = Host::servers()?.into_iter().chain(service::running("")).any(|it| it.endpoint().url == url);
     // The port may be a tunnel.
     let is_known = is_known || machines::at_url(&url)?.is_some();
-    // One that refuses the user's password is somebody else's business.
-    Ok((!is_known && Server::is_opencode(&url))
-        .then(|| Server::ask(program::users_endpoint(&url), directory).ok())
-        .flatten())
+    Ok((!is_known && Server::is_opencode(&url)).then(|| Server::ask(program::users_endpoint(&url), directory)))
 }

@@ -54,8 +54,22 @@ pub struct Host(pub String);
 impl Host {
     /// The servers of all hosts that are up, each in its own directory.
     pub fn servers() -> Result<Vec<Server>> {
-        let hosts = store::list("hosts")?.into_iter().filter_map(|path| Some(Host(path.file_stem()?.to_str()?.into())));
-        hosts.filter_map(|host| host.server().transpose()).collect()
+        Host::all()?.iter().filter_map(|host| host.server().transpose()).collect()
+    }
+
+    /// Also those that were killed.
+    pub(super) fn all() -> Result<Vec<Host>> {
+        Ok(store::list("hosts")?.iter().filter_map(|path| Some(Host(path.file_stem()?.to_str()?.into()))).collect())
+    }
+
+    /// The project that it runs for, if it is up and not private.
+    pub(super) fn project(&self) -> Result<Option<String>> {
+        Ok(self.published()?.map(|it| it.directory).filter(|it| text::short_id(it) == self.0))
+    }
+
+    /// Removes what it published, unless it is up.
+    pub(super) fn forget(&self) -> Result<()> {
+        if self.is_up() { Ok(()) } else { store::remove(&self.path("json")) }
     }
 
     pub fn server(&self) -> Result<Option<Server>> {
@@ -105,7 +119,7 @@ impl Host {
         fail!("`opencode serve` in {} {what}. The end of {} says:\n{tail}", launch.directory, log.display())
     }
 
-    fn is_up(&self) -> bool {
+    pub(super) fn is_up(&self) -> bool {
         Lock::is_held(&self.lock_name())
     }
 

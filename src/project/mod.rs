@@ -2,10 +2,11 @@
 
 pub mod address;
 mod connect;
-mod environment;
+pub mod environment;
 pub mod guest;
 mod hint;
 pub mod host;
+pub mod leftovers;
 mod lookup;
 pub mod machines;
 pub mod plain;
@@ -16,7 +17,7 @@ pub mod window;
 
 pub use connect::{Connection, Target};
 pub use lookup::{Place, Project, ProjectSession, canonical, locate, upward};
-pub use serve::{Listed, Served, describe, kill, list, log, reach, resurrect, running, serve};
+pub use serve::{Listed, Served, describe, is_dead, kill, list, log, reach, resurrect, running, serve};
 
 /// Something that a person at a terminal would want to hear while they wait.
 pub type Notes<'a> = &'a dyn Fn(String);

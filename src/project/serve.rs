@@ -38,6 +38,11 @@ pub fn running(project: &Project) -> Result<Option<(Record, Server)>> {
     Ok(server.map(|server| (record, server)))
 }
 
+/// Whether a served project has no server's process, not even one that is starting or is inside a plain TUI.
+pub fn is_dead(project: &Project) -> Result<bool> {
+    Ok(running(project)?.is_none() && !Host(project.id()).is_up() && plain::server(project)?.is_none())
+}
+
 /// Makes sure that the project has a server that answers and, with tmux, a window with its TUI in front. A plain
 /// TUI is both, and stays where it is. Nothing is started for a project on another machine.
 pub fn serve(project: &Project, print_logs: bool, notes: Notes) -> Result<Served> {
@@ -175,6 +180,10 @@ pub fn kill(project: &Project) -> Result<()> {
     let or_remove = |error| Error::failed(format!("{error}, or forget it here with `ocmux remove {}`", project.name()));
     project.require_local("stopping a server").map_err(or_remove)?;
     let _changing = registry::lock(&project.root)?;
+    kill_locked(project)
+}
+
+pub(super) fn kill_locked(project: &Project) -> Result<()> {
     let window = stop(project)?;
     registry::forget(&project.root)?;
     hint::remove(&project.root)?;

@@ -101,3 +101,8 @@ pub fn serving(project: &Project) -> Result<Vec<Server>> {
 pub fn works_anywhere(server: &Server) -> Result<bool> {
     Ok(server.endpoint().machine().is_some() || server.endpoint().local_port() == Some(connect::default_port()?))
 }
+
+/// Why the OpenCode that was started by hand on the default port is passed over, if it is.
+pub fn refusal_on_default_port() -> Result<Option<Error>> {
+    Ok(connect::ask_default_port(None)?.and_then(Result::err))
+}

@@ -27,6 +27,14 @@ impl Window {
         self.0.first().map(|pane| pane.window_index)
     }
 
+    pub(super) fn has_users_panes(&self) -> bool {
+        self.0.iter().any(|pane| pane.role.is_none())
+    }
+
+    pub(super) fn is_running(&self) -> bool {
+        self.0.iter().any(|pane| pane.pid.is_some())
+    }
+
     fn pane(&self, role: Role) -> Option<&Pane> {
         self.0.iter().find(|pane| pane.role == Some(role))
     }

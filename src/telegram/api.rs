@@ -74,6 +74,11 @@ struct Sent {
 }
 
 #[derive(Deserialize)]
+struct Webhook {
+    url: String,
+}
+
+#[derive(Deserialize)]
 struct FileLocation {
     file_path: String,
 }
@@ -101,6 +106,12 @@ impl Api {
 
     pub fn get_me(&self) -> Result<User, Error> {
         self.call("getMe", json!({}), CALL_PATIENCE)
+    }
+
+    /// The host of the webhook, if one is set. The rest of its address is often a secret.
+    pub fn webhook_host(&self) -> Result<Option<String>, Error> {
+        let Webhook { url } = self.call("getWebhookInfo", json!({}), CALL_PATIENCE)?;
+        Ok((!url.is_empty()).then(|| url::web_host(&url).unwrap_or("an unknown host").into()))
     }
 
     /// Keeps the updates that are waiting.

@@ -46,19 +46,23 @@ pub fn run(arguments: Vec<OsString>) -> Result<()> {
 }
 
 fn subcommand(parsed: &Parsed, mut input: Input) -> Result<()> {
+    let is_doctor = parsed.is_within(&super::doctor::COMMAND);
     let run = match parsed {
         _ if parsed.is_within(&plugin::COMMAND) => plugin::run,
         _ if parsed.is_within(&super::runner::COMMAND) => super::runner::run,
         _ if parsed.is(&pending::PENDING) => pending::list,
         _ if parsed.is(&pending::REPLY) => pending::reply,
+        _ if is_doctor => super::doctor::run,
         _ if parsed.is(&install::INSTALL) => install::install,
         _ if parsed.is(&install::UNINSTALL) => install::uninstall,
         _ if parsed.is(&workers::WAIT) => workers::wait,
         _ if parsed.is(&workers::KILL) => workers::kill,
         _ => sessions::run,
     };
+    // The doctor must also run when the settings are what is wrong.
+    let settings = if is_doctor { Ok(()) } else { config::load() };
     // Stray words suggest an instruction that happens to start with a subcommand, perhaps in a filter.
-    config::load().and_then(|()| run(parsed)).inspect_err(|_| {
+    settings.and_then(|()| run(parsed)).inspect_err(|_| {
         if parsed.words.iter().any(|word| !word.starts_with("ses_")) {
             input.give_back();
         }

@@ -46,6 +46,7 @@ pub const COMMAND: Command = Command {
         &workers::KILL,
         &plugin::COMMAND,
         &crate::cli::runner::COMMAND,
+        &crate::cli::doctor::COMMAND,
         &install::INSTALL,
         &install::UNINSTALL,
     ],

@@ -7,7 +7,7 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use crate::error::{Context, Result, fail};
+use crate::error::{Context, Error, Kind, Result, fail};
 use crate::{config, store};
 
 /// Set for the TUI in a project's window, to the project's directory.
@@ -15,7 +15,7 @@ pub const WINDOW_VARIABLE: &str = "AGENTP_WINDOW";
 
 /// Tells our files from a user's own of the same name.
 const MARK: &str = "Written by `agentp plugin install`";
-const PROGRAM: &str = r#"const PROGRAM = "agentp""#;
+const PROGRAM: &str = "const PROGRAM = ";
 const ENTRY_POINT: &str = "plugins/agentp.js";
 
 /// By their place in the configuration folder. A running OpenCode 2 loads a file as it appears, so each comes after
@@ -40,10 +40,8 @@ pub fn is_installed() -> bool {
 /// Writes the files that are missing or differ. The shim will run `program`.
 pub fn install(program: &Path) -> Result<()> {
     let Some(program) = program.to_str() else { fail!("the path {} is not UTF-8; move agentp", program.display()) };
-    let program_line = format!("const PROGRAM = {}", serde_json::Value::from(program));
     let mut changes = Vec::new();
-    for (place, source) in FILES {
-        let (path, content) = (folder().join(place), marked(&source.replace(PROGRAM, &program_line)));
+    for (path, content) in files_for(program) {
         match read(&path)? {
             Some(present) if !present.contains(MARK) => {
                 fail!("{} is not agentp's; move it away, then install again", path.display())
@@ -57,6 +55,34 @@ pub fn install(program: &Path) -> Result<()> {
         let written = folder.and_then(|()| store::replace(path, content.as_bytes(), 0o644));
         written.context(|| format!("cannot write {} (fix its folder's permissions)", path.display()))
     })
+}
+
+fn files_for(program: &str) -> Vec<(PathBuf, String)> {
+    let line = |program: &str| format!("{PROGRAM}{}", serde_json::Value::from(program));
+    let file = |(place, source): &(&str, &str)| {
+        (folder().join(place), marked(&source.replace(&line("agentp"), &line(program))))
+    };
+    FILES.iter().map(file).collect()
+}
+
+/// Fails unless the installed files are this version's and their program is there. With none, it is `Kind::NotFound`.
+pub fn check() -> Result<()> {
+    let present = FILES.iter().map(|(place, _)| read(&folder().join(place))).collect::<Result<Vec<_>>>()?;
+    let mut ours = present.iter().flatten().filter(|it| it.contains(MARK)).peekable();
+    if ours.peek().is_none() {
+        return Err(Error::new(Kind::NotFound, "the plugin is not installed"));
+    }
+    let quoted = ours.flat_map(|it| it.lines()).find_map(|it| it.strip_prefix(PROGRAM));
+    let program: String = quoted.and_then(|it| serde_json::from_str(it).ok()).unwrap_or_default();
+    if let Some(((path, _), _)) =
+        files_for(&program).iter().zip(&present).find(|((_, due), it)| it.as_ref() != Some(due))
+    {
+        fail!("{} is missing, edited or from another version", path.display());
+    }
+    if !Path::new(&program).is_file() {
+        fail!("it runs {program}, which is gone");
+    }
+    Ok(())
 }
 
 /// Removes our files and nothing else. `false` if there were none.

@@ -20,8 +20,12 @@ pub fn call(shared: &Shared, method: &str, params: &Params) -> Outcome {
     shared.change(|state| match method {
         "getme" => {
             let mut me = state.user_json(state.bot_id());
-            me["can_read_all_group_messages"] = json!(true);
+            me["can_read_all_group_messages"] = json!(!state.has_privacy_mode);
             Ok(me)
+        }
+        "getwebhookinfo" => {
+            let url = if state.has_webhook { format!("https://hooks.example/{}", state.token) } else { String::new() };
+            Ok(json!({"url": url, "has_custom_certificate": false, "pending_update_count": state.updates.len()}))
         }
         "deletewebhook" => {
             state.has_webhook = false;

@@ -184,6 +184,11 @@ impl Telegram {
         self.shared.change(|state| state.is_down = is_on);
     }
 
+    /// Only `getMe` shows it.
+    pub fn set_privacy_mode(&self) {
+        self.shared.change(|state| state.has_privacy_mode = true);
+    }
+
     /// Polls are refused until the bot deletes the webhook.
     pub fn set_webhook(&self) {
         self.shared.change(|state| state.has_webhook = true);

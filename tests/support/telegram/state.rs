@@ -94,6 +94,7 @@ pub struct State {
     pub refusals: Vec<String>,
     pub faults: Vec<(String, Fault)>,
     pub has_webhook: bool,
+    pub has_privacy_mode: bool,
     pub is_down: bool,
     pub is_stopped: bool,
     last_id: i64,
