@@ -1,7 +1,8 @@
 //! `agentp plugin`, and the process that the plugin keeps beside each OpenCode.
 
 use std::path::PathBuf;
-use std::{env, io};
+use std::time::Duration;
+use std::{env, io, thread};
 
 use serde::Deserialize;
 
@@ -13,6 +14,7 @@ use crate::opencode::SessionId;
 use crate::opencode::plugin;
 use crate::opencode::plugin::entries::{Announced, Registration};
 use crate::project::{self, Connection, Project, plain};
+use crate::runner::control;
 use crate::store::{self, Log};
 use crate::{config, process, text};
 
@@ -87,11 +89,27 @@ enum Message {
 /// Runs until standard input closes, which is when its OpenCode ends, however that happens.
 pub fn accompany() -> Result<()> {
     log_failure(config::load());
+    if config::get(config::BOT_TOKEN).is_some() {
+        thread::spawn(keep_runner_up);
+    }
     let mut registration = None;
     for line in io::stdin().lines().map_while(io::Result::ok) {
         log_failure(take(&line, &mut registration));
     }
     Ok(())
+}
+
+/// It keeps looking after the user has stopped the runner, since they may start it again and it may then crash.
+fn keep_runner_up() {
+    const USUAL_PAUSE: Duration = Duration::from_secs(2);
+    const LONGEST_PAUSE: Duration = Duration::from_secs(300);
+    let mut pause = USUAL_PAUSE;
+    loop {
+        let outcome = control::start_for_plugin();
+        pause = if outcome.is_ok() { USUAL_PAUSE } else { (pause * 2).min(LONGEST_PAUSE) };
+        log_failure(outcome);
+        thread::sleep(pause);
+    }
 }
 
 fn take(line: &str, registration: &mut Option<Registration>) -> Result<()> {

@@ -96,6 +96,8 @@ fn spawn(sufficient: &dyn Fn() -> Result<Option<Published>>) -> Result<Published
     let mut child = process::detach(command.stderr(complaints.try_clone().context(failed)?)).spawn().context(failed)?;
     let mut has_ended = || child.try_wait().is_ok_and(|it| it.is_some());
     process::poll(PATIENCE * 2, || (!matches!(sufficient(), Ok(None)) || has_ended()).then_some(()));
+    // A caller that outlives it must not keep it as a zombie.
+    std::thread::spawn(move || child.wait());
     let mut said = String::new();
     complaints.rewind().and_then(|()| complaints.read_to_string(&mut said)).context(failed)?;
     sufficient()?.ok_or_else(|| match said.trim().strip_prefix("Error: ") {

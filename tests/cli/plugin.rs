@@ -4,6 +4,7 @@ use std::fs;
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
+use std::process::{Child, Stdio};
 
 use base64::Engine;
 use serde_json::Value;
@@ -151,6 +152,9 @@ fn a_plain_tui_is_a_server_like_any_other() {
     app.agentp(&["pending"]).success();
     assert!(tui.process.signal(libc::SIGCONT));
 
+    // With no token the plugin starts no runner.
+    assert!(sandbox.processes("agentp runner").is_empty());
+
     // The listener must not keep OpenCode from ending.
     app.agentp(&["plugin", "run", "exit"]).success();
     assert!(!tui.terminal.await_text("[exit 0]").contains("agentp.js"));
@@ -284,4 +288,48 @@ fn without_its_program_opencode_is_as_before(generation: Generation) {
     let screen = terminal.await_text("AS-BEFORE").to_lowercase();
     assert!(!screen.contains("plugin") && !screen.contains("enoent"), "{screen}");
     assert!(entries(&sandbox).is_empty());
+}
+
+on_both!(the_runner_is_kept_up_until_the_user_stops_it);
+fn the_runner_is_kept_up_until_the_user_stops_it(generation: Generation) {
+    let sandbox = with_plugin(generation);
+    let (app, home) = (sandbox.project("app"), sandbox.folder(""));
+    let runners = || sandbox.processes("agentp runner").into_iter().filter(|it| it.command.trim() == "agentp runner");
+    let status = || serde_json::from_str::<Value>(&home.agentp(&["runner", "status", "--json"]).output().stdout).ok();
+    // Companions without their OpenCodes, ten of which would be too much for a small machine.
+    let companion = || home.agentp(&["__plugin"]).command().stdin(Stdio::piped()).spawn().unwrap();
+    let finish = |mut child: Child| assert!(child.wait().unwrap().success());
+
+    sandbox.write(".config/agentp/env", format!("TELEGRAM_BOT_TOKEN={}\n", Sandbox::BOT_TOKEN));
+    let terminal = app.terminal("opencode");
+    terminal.await_text("Build");
+    wait_for("the runner", status);
+    terminal.type_text(&app.script([shell("touch made"), say("RESUMED")]).prompt);
+    terminal.await_text("script");
+    terminal.press("Enter");
+    wait_until("the runner to see the request", || status().is_some_and(|it| it["requests"] == 1));
+
+    let crowd: Vec<_> = (0..10).map(|_| companion()).collect();
+    let crashed = runners().next().unwrap();
+    assert!(crashed.signal(libc::SIGKILL));
+    wait_until("the next runner to see it", || {
+        !runners().any(|it| it == crashed) && status().is_some_and(|it| it["requests"] == 1)
+    });
+    assert_eq!(runners().count(), 1);
+    wait_until("no zombie", || !crashed.signal(0));
+    terminal.press("Enter");
+    assert!(!terminal.await_text("RESUMED").contains("runner"));
+
+    home.agentp(&["runner", "stop"]).success();
+    let late = companion();
+    // Only time can show that nothing happens. Each companion looks every two seconds.
+    std::thread::sleep(std::time::Duration::from_millis(2500));
+    assert_eq!(runners().count(), 0);
+    crowd.into_iter().chain([late]).for_each(finish);
+
+    home.agentp(&["runner", "start"]).text();
+    let crashed = runners().next().unwrap();
+    assert!(crashed.signal(libc::SIGKILL));
+    wait_until("the TUI to start another", || runners().any(|it| it != crashed) && status().is_some());
+    assert!(!home.has(".local/state/agentp/logs/plugin.log"), "{}", home.read(".local/state/agentp/logs/plugin.log"));
 }
