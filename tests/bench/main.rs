@@ -4,6 +4,7 @@
 mod support;
 
 mod footprint;
+mod launch;
 mod measure;
 mod ocmux;
 mod pipe;
@@ -12,8 +13,13 @@ mod scale;
 use std::process::ExitCode;
 
 /// A subject is a file with a `run` that prints its rows.
-const SUBJECTS: &[(&str, fn())] =
-    &[("pipe", pipe::run), ("scale", scale::run), ("ocmux", ocmux::run), ("footprint", footprint::run)];
+const SUBJECTS: &[(&str, fn())] = &[
+    ("pipe", pipe::run),
+    ("scale", scale::run),
+    ("ocmux", ocmux::run),
+    ("launch", launch::run),
+    ("footprint", footprint::run),
+];
 
 fn main() -> ExitCode {
     let wanted: Vec<_> = std::env::args().skip(1).collect();

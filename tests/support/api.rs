@@ -1,5 +1,7 @@
 //! OpenCode's HTTP API as another client uses it, to set a scene or to check one. It shares no code with agentp.
 
+use std::io::{BufRead, BufReader};
+
 use base64::Engine;
 use serde_json::{Value, json};
 
@@ -26,17 +28,30 @@ impl Api {
         }
     }
 
-    /// The status and the reply, without the envelope of OpenCode 2.
     #[track_caller]
-    pub fn try_send(&self, method: &str, path: &str, body: &Value) -> (u16, Value) {
+    fn exchange(&self, method: &str, path: &str, body: &Value) -> ureq::http::Response<ureq::Body> {
         let directory: String = self.directory.bytes().map(|byte| format!("%{byte:02X}")).collect();
         let request = ureq::http::Request::builder().method(method).uri(format!("{}{path}", self.url));
         let request = request.header("authorization", &self.authorization).header("x-opencode-directory", directory);
         let body = if body.is_null() { String::new() } else { body.to_string() };
-        let response = self.agent.run(request.header("content-type", "application/json").body(body).unwrap()).unwrap();
+        self.agent.run(request.header("content-type", "application/json").body(body).unwrap()).unwrap()
+    }
+
+    /// The lines of the event stream, from after its greeting.
+    pub fn events(&self) -> impl Iterator<Item = String> + use<> {
+        let stream = self.exchange("GET", self.pick("/event", "/api/event"), &Value::Null).into_body().into_reader();
+        let mut lines = BufReader::new(stream).lines().map_while(Result::ok);
+        assert!(lines.any(|it| it.contains("server.connected")));
+        lines
+    }
+
+    /// The status and the reply, without the envelope of OpenCode 2.
+    #[track_caller]
+    pub fn try_send(&self, method: &str, path: &str, body: &Value) -> (u16, Value) {
+        let response = self.exchange(method, path, body);
         let status = response.status().as_u16();
         let reply: Value =
-            serde_json::from_reader(std::io::BufReader::new(response.into_body().into_reader())).unwrap_or_default();
+            serde_json::from_reader(BufReader::new(response.into_body().into_reader())).unwrap_or_default();
         (status, reply.get("data").filter(|_| self.generation == Generation::Two).cloned().unwrap_or(reply))
     }
 
