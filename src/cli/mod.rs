@@ -2,6 +2,7 @@
 
 mod agentp;
 mod completions;
+mod delegations;
 mod doctor;
 mod flags;
 mod install;
@@ -13,6 +14,7 @@ mod open;
 mod pending;
 mod plugin;
 mod print;
+mod questions;
 mod runner;
 mod sessions;
 mod vim;

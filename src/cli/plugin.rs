@@ -1,6 +1,7 @@
 //! `agentp plugin`, and the process that the plugin keeps beside each OpenCode.
 
 use std::path::PathBuf;
+use std::sync::Once;
 use std::time::Duration;
 use std::{env, io, thread};
 
@@ -9,10 +10,11 @@ use serde::Deserialize;
 use super::agentp::DIRECTORY;
 use super::flags::{Command, Parsed};
 use super::print;
+use super::questions::{self, Answerer};
 use crate::error::{Context, Result, fail};
-use crate::opencode::SessionId;
 use crate::opencode::plugin;
 use crate::opencode::plugin::entries::{Announced, Registration};
+use crate::opencode::{SessionId, parse_json};
 use crate::project::{self, Connection, Project, plain};
 use crate::runner::control;
 use crate::store::{self, Log};
@@ -84,23 +86,31 @@ enum Message {
     /// Replaces the address before it.
     Address(Option<Announced>),
     Prompted(SessionId),
+    /// Read later, so that one which does not fit is still answered.
+    Asked(u64, serde_json::Value),
 }
 
 /// Runs until standard input closes, which is when its OpenCode ends, however that happens.
 pub fn accompany() -> Result<()> {
     log_failure(config::load());
     if config::get(config::BOT_TOKEN).is_some() {
-        thread::spawn(keep_runner_up);
+        keep_runner_up();
     }
-    let mut registration = None;
+    let (mut registration, mut answerer) = (None, Answerer::default());
     for line in io::stdin().lines().map_while(io::Result::ok) {
-        log_failure(take(&line, &mut registration));
+        log_failure(take(&line, &mut registration, &mut answerer));
     }
     Ok(())
 }
 
+/// From now on. A parent that waits for its tasks makes no call that would bring the runner back.
+pub fn keep_runner_up() {
+    static BEGUN: Once = Once::new();
+    BEGUN.call_once(|| drop(thread::spawn(watch_runner)));
+}
+
 /// It keeps looking after the user has stopped the runner, since they may start it again and it may then crash.
-fn keep_runner_up() {
+fn watch_runner() {
     const USUAL_PAUSE: Duration = Duration::from_secs(2);
     const LONGEST_PAUSE: Duration = Duration::from_secs(300);
     let mut pause = USUAL_PAUSE;
@@ -112,21 +122,26 @@ fn keep_runner_up() {
     }
 }
 
-fn take(line: &str, registration: &mut Option<Registration>) -> Result<()> {
+fn take(line: &str, registration: &mut Option<Registration>, answerer: &mut Answerer) -> Result<()> {
     let misfit = || "the plugin does not fit this agentp; run `agentp plugin install`".into();
     // The parser's own message could quote a password.
-    match serde_json::from_str(line).map_err(|error| format!("column {}", error.column())).context(misfit)? {
+    match parse_json(line.as_bytes()).map_err(|error| format!("column {}", error.column())).context(misfit)? {
         Message::Address(announced) => {
             *registration = None;
             *registration = announced.map(plain::register).transpose()?.flatten();
             Ok(())
         }
         Message::Prompted(session) => registration.as_ref().map_or(Ok(()), |it| it.entry.visit(&session)),
+        Message::Asked(number, question) => {
+            let question = serde_json::from_value(question).inspect_err(|_| questions::reply(number, ""));
+            let server = registration.as_ref().and_then(|it| it.entry.server()).map(|it| it.endpoint().url.clone());
+            question.context(misfit).map(|question| answerer.take(number, question, server))
+        }
     }
 }
 
 /// The companion has no terminal, and must keep off OpenCode's.
-fn log_failure(outcome: Result<()>) {
+pub fn log_failure(outcome: Result<()>) {
     if let Err(error) = outcome
         && let Ok(mut log) = Log::open(&store::path("logs/plugin.log"))
     {

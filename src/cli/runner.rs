@@ -6,8 +6,10 @@ use super::flags::{Command, Flag, Parsed};
 use super::print;
 use crate::error::{Context, Error, Result, fail};
 use crate::runner::control::{self, Published};
+use crate::runner::delegation::Delegations;
 use crate::runner::gateway::{STATUS as STATUS_ROUTE, Status};
-use crate::runner::{self, FrontEnds, Health, Mode};
+use crate::runner::{self, Core, FrontEnds, Health, Mode};
+use crate::store::Journal;
 use crate::{config, log, process, text};
 
 const JSON: Flag = Flag::new("json", "", "Print a JSON object");
@@ -85,8 +87,12 @@ pub fn run_in_background() -> Result<()> {
     serve(control::background_mode()?).inspect_err(|error| log::error(&error.message))
 }
 
+fn front_ends(core: &mut Core, journal: &Journal) -> Result<FrontEnds> {
+    Ok(vec![Box::new(Delegations::open(core, journal)?)])
+}
+
 pub fn serve(mode: Mode) -> Result<()> {
-    match runner::run(mode, &|_, _| Ok(FrontEnds::new()))? {
+    match runner::run(mode, &front_ends)? {
         0 => Ok(()),
         status => std::process::exit(status.into()),
     }

@@ -9,6 +9,7 @@ pub mod past;
 pub mod pending;
 pub mod plugin;
 pub mod program;
+pub mod rights;
 mod server;
 pub mod sessions;
 pub mod summary;

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::access::Access;
 use super::changes::FileChange;
+use super::rights::Right;
 use super::types::*;
 use super::wire::Wire;
 use super::{v1, v2};
@@ -81,6 +82,9 @@ pub trait Api: Access + Send + Sync {
     fn sessions_everywhere(&self) -> Result<Vec<Session>>;
     fn session(&self, id: &SessionId) -> Result<Session>;
     fn create_session(&self, new: &NewSession) -> Result<Session>;
+    fn create_child(&self, new: &NewChild) -> Result<Session>;
+    /// Gives an idle session rules that take the place of its own. The first must match everything.
+    fn replace_rules(&self, session: &SessionId, rules: &[Right]) -> Result<()>;
     fn rename(&self, session: &SessionId, title: &str) -> Result<()>;
     /// Its children go with it. Abort it first.
     fn delete_session(&self, session: &SessionId) -> Result<()>;
@@ -104,6 +108,8 @@ pub trait Api: Access + Send + Sync {
     fn submit_command(&self, session: &Session, command: &SlashCommand, settings: &Settings) -> Result<()>;
     /// Gives an idle session text that the model reads in its next turn, without starting one.
     fn add_context(&self, session: &Session, text: &str) -> Result<()>;
+    /// Shows text to whoever looks at the session, without a turn.
+    fn add_note(&self, session: &Session, text: &str) -> Result<()>;
     /// Has the model sum up an idle session, and waits for that.
     fn compact(&self, session: &Session) -> Result<()>;
     /// Undoes an idle session's turns from this prompt on, files included; with none, brings them all back.

@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::rights::Right;
 use crate::text;
 
 macro_rules! ids {
@@ -73,12 +74,21 @@ pub struct Session {
     pub cost: f64,
     /// The prompt from which on everything is undone.
     pub undone_from: Option<MessageId>,
+    /// They come after its agent's.
+    pub rules: Vec<Right>,
 }
 
 pub struct NewSession<'a> {
     /// Without one, OpenCode has the model name it.
     pub title: Option<&'a str>,
     pub is_side_job: bool,
+}
+
+pub struct NewChild<'a> {
+    pub parent: &'a SessionId,
+    pub title: &'a str,
+    pub settings: &'a Settings,
+    pub rules: &'a [Right],
 }
 
 /// Who answers in a session. An absent part is left to OpenCode.
@@ -141,6 +151,9 @@ pub struct Agent {
     pub model: Option<ModelRef>,
     /// Meant for a person to talk to, not only for other agents.
     pub is_primary: bool,
+    /// Meant to be handed tasks by other agents. It may be both.
+    pub is_subagent: bool,
+    pub rules: Vec<Right>,
 }
 
 /// One of OpenCode's slash commands, with what follows its name.

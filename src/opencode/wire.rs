@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::elsewhere;
+use super::rights::{Effect, Right};
 use super::server::Endpoint;
-use super::types::{MessageId, ModelRef, NewSession, Session, SessionId, Settings, StepEnd, Tokens};
+use super::types::{MessageId, ModelRef, NewChild, NewSession, Session, SessionId, Settings, StepEnd, Tokens};
 use crate::error::{Context, Error, Kind, Result};
 use crate::http::{self, Http, HttpError, Response};
 use crate::{config, text};
@@ -210,6 +211,29 @@ pub fn new_session(new: &NewSession) -> Value {
     without_nulls(json!({"title": new.title, "metadata": new.is_side_job.then(|| json!({"agentp": SIDE_JOB}))}))
 }
 
+/// Without its rules, which each generation spells in its own way.
+pub fn new_child(new: &NewChild) -> Value {
+    let model = |it: &ModelRef| without_nulls(json!({"providerID": it.provider, "id": it.id, "variant": it.variant}));
+    let Settings { agent, model: named } = new.settings;
+    let model = named.as_ref().map(model);
+    without_nulls(json!({"parentID": new.parent, "title": new.title, "agent": agent, "model": model}))
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum RuleShape {
+    First { permission: String, pattern: String, action: Effect },
+    Second { action: String, resource: String, effect: Effect },
+}
+
+fn rules(shapes: Option<Vec<RuleShape>>) -> Vec<Right> {
+    let rule = |shape| match shape {
+        RuleShape::First { permission: tool, pattern: target, action: effect }
+        | RuleShape::Second { action: tool, resource: target, effect } => Right { tool, target, effect },
+    };
+    shapes.into_iter().flatten().map(rule).collect()
+}
+
 #[derive(Deserialize)]
 pub struct SessionShape {
     id: SessionId,
@@ -225,6 +249,8 @@ pub struct SessionShape {
     cost: Option<f64>,
     time: Times,
     revert: Option<Revert>,
+    #[serde(alias = "permission")]
+    permissions: Option<Vec<RuleShape>>,
 }
 
 #[derive(Deserialize)]
@@ -271,6 +297,7 @@ impl Wire {
             is_archived: shape.time.archived.is_some_and(|at| at > 0.0),
             cost: shape.cost.unwrap_or_default(),
             undone_from: shape.revert.map(|it| it.from),
+            rules: rules(shape.permissions),
         }
     }
 }
@@ -299,6 +326,8 @@ pub struct AgentShape {
     description: Option<String>,
     mode: Option<String>,
     hidden: Option<bool>,
+    #[serde(alias = "permission")]
+    permissions: Option<Vec<RuleShape>>,
     model: Option<ModelShape>,
 }
 
@@ -308,6 +337,8 @@ pub fn visible_agents(shapes: Vec<AgentShape>) -> Vec<super::Agent> {
         description: shape.description.unwrap_or_default(),
         model: shape.model.map(Into::into),
         is_primary: shape.mode.as_deref() != Some("subagent"),
+        is_subagent: shape.mode.as_deref() != Some("primary"),
+        rules: rules(shape.permissions),
     };
     shapes.into_iter().filter(|shape| shape.hidden != Some(true)).map(agent).collect()
 }

@@ -153,6 +153,8 @@ impl Connection {
             return Ok(());
         }
         let directory = self.server.directory();
+        // One death can cut off dozens of turns, and each would start a server at once.
+        let _alone = crate::store::Lock::wait("close-cut-turn")?;
         if service::running(directory).is_none() {
             // Unlike the service, a plain server resumes nothing when it starts.
             let environment = environment::of_user(directory);

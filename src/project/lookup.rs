@@ -26,9 +26,12 @@ pub struct ProjectSession {
 
 impl ProjectSession {
     pub fn of(session: &Session) -> ProjectSession {
-        let directory = session.directory.clone();
-        let root = Project::containing(&directory).map_or_else(|| directory.clone(), |it| it.root);
-        ProjectSession { project: Project { directory, root }, id: session.id.clone() }
+        ProjectSession::within(&session.directory, &session.id)
+    }
+
+    pub fn within(directory: &str, id: &SessionId) -> ProjectSession {
+        let root = Project::containing(directory).map_or_else(|| directory.into(), |it| it.root);
+        ProjectSession { project: Project { directory: directory.into(), root }, id: id.clone() }
     }
 }
 

@@ -19,6 +19,14 @@ pub struct Running {
     pub directories: Vec<String>,
 }
 
+impl Running {
+    /// The server in the project's directory, if it works there. Its port alone may have passed to another project.
+    pub fn serving(&self, project: &Project) -> Option<Server> {
+        let is_here = self.directories.iter().any(|it| *it == project.directory || *it == project.root);
+        is_here.then(|| self.server.at(&project.directory))
+    }
+}
+
 /// Each server whose process is there, and those on other machines. It may still not answer.
 pub fn all() -> Result<Vec<Running>> {
     let (records, worktrees) = (registry::all()?, address::worktrees()?);
@@ -105,4 +113,11 @@ pub fn works_anywhere(server: &Server) -> Result<bool> {
 /// Why the OpenCode that was started by hand on the default port is passed over, if it is.
 pub fn refusal_on_default_port() -> Result<Option<Error>> {
     Ok(connect::ask_default_port(None)?.and_then(Result::err))
+}
+
+/// As `find`, but a project can have several, and the one at this URL goes first.
+pub fn preferring(project: &Project, url: Option<&str>) -> Result<Server> {
+    let usual = find(project);
+    let Some(url) = url.filter(|url| !usual.as_ref().is_ok_and(|it| it.endpoint().url == *url)) else { return usual };
+    all()?.iter().filter(|it| it.server.endpoint().url == url).find_map(|it| it.serving(project)).map_or(usual, Ok)
 }

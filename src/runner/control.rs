@@ -57,6 +57,11 @@ pub fn running() -> Result<Option<Published>> {
     if Lock::is_held(LOCK) { store::read(&published_path()) } else { Ok(None) }
 }
 
+/// Whether the last runner was killed, rather than stopped.
+pub fn has_crashed() -> bool {
+    !Lock::is_held(LOCK) && published_path().exists()
+}
+
 /// The mode of a background runner that starts now.
 pub fn background_mode() -> Result<Mode> {
     let is_stopped =
@@ -83,9 +88,9 @@ pub fn ensure() -> Result<Published> {
     sufficient()?.map_or_else(|| spawn(&sufficient), Ok)
 }
 
-/// Starts a runner only for the bot's sake: not without a token, and not after the user has stopped it.
+/// Starts a runner only after a crash, or for the bot's sake: with a token, and unless the user has stopped it.
 pub fn start_for_plugin() -> Result<()> {
-    if background_mode()?.has_token { ensure().map(drop) } else { Ok(()) }
+    if has_crashed() || background_mode()?.has_token { ensure().map(drop) } else { Ok(()) }
 }
 
 fn spawn(sufficient: &dyn Fn() -> Result<Option<Published>>) -> Result<Published> {

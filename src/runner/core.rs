@@ -20,7 +20,7 @@ pub enum Notice {
     Job(JobId, JobNews),
     /// `Core::workers`, `Core::requests` or `Core::knows` has changed.
     ViewChanged,
-    /// A turn that was no job has ended in a followed session.
+    /// A turn that was no job has ended in a followed session, or a background job's has in any.
     TurnEnded(Box<Session>, PastTurn),
     /// A hint from a server's stream, about any session.
     Changed(SessionId, Change),

@@ -8,10 +8,12 @@ use serde::{Deserialize, Serialize};
 use super::modes::AllModes;
 use super::{Core, Notice, work};
 use crate::error::{Error, Kind, Result, fail};
+use crate::opencode::past::PastTurn;
 use crate::opencode::turn::{Answer, Handle, Ticket, Turn};
-use crate::opencode::{Activity, Event, Prompt, Server, SessionId, Settings, SlashCommand};
+use crate::opencode::{Activity, Event, Origin, Prompt, Server, Session, SessionId, Settings, SlashCommand};
 use crate::project::ProjectSession;
 use crate::store::{Blob, Journal, Table};
+use crate::text;
 
 const MOST_QUEUED: usize = 1000;
 const RETRY_EVERY: Duration = Duration::from_secs(3);
@@ -31,6 +33,10 @@ pub struct Job {
     pub is_urgent: bool,
     /// It came from the phone, so it is held while its session is local.
     pub is_remote: bool,
+    /// The URL of the server to prefer while it runs. Once the job has begun, that is where it did.
+    pub server: Option<String>,
+    /// Nobody asked for its turn, so its end is also told as a `Notice::TurnEnded`.
+    pub is_background: bool,
     pub(super) stage: Stage,
     pub(super) is_cancelled: bool,
 }
@@ -107,6 +113,8 @@ impl Job {
             settings,
             is_urgent: false,
             is_remote: false,
+            server: None,
+            is_background: false,
             stage,
             is_cancelled: false,
         }
@@ -246,8 +254,8 @@ impl Core {
             let (turn, remote) = (Turn::default(), self.remote.clone());
             let run = Run { session: job.session.id.clone(), turn: turn.handle(), url: None, is_waiting: false };
             self.jobs.runs.insert(id, run);
-            let busy_on = self.links.server_busy_with(&job.session);
-            self.spawn(move || work::run(&remote, id, job, turn, busy_on));
+            let known = self.links.server_for(&job);
+            self.spawn(move || work::run(&remote, id, job, turn, known));
         }
     }
 
@@ -276,13 +284,15 @@ impl Core {
         }
         (job.stage, run.is_waiting) = (stage, false);
         if job.has_started() {
+            job.server.clone_from(&run.url);
             self.jobs.stalls.remove(&run.session);
             self.notices.push_back(Notice::Job(id, JobNews::Started));
         }
         true
     }
 
-    pub(super) fn finish(&mut self, id: JobId, outcome: Result<Answer>) {
+    /// `woken` is the session of a background job.
+    pub(super) fn finish(&mut self, id: JobId, outcome: Result<Answer>, woken: Option<Session>) {
         self.jobs.runs.remove(&id);
         self.jobs.is_stirred = true;
         let Some(job) = self.jobs.table.get_mut(&id) else { return };
@@ -298,7 +308,14 @@ impl Core {
                     self.notices.push_back(Notice::Job(id, JobNews::Stalled(error)));
                 }
             }
-            outcome => self.end(id, outcome),
+            outcome => {
+                if let Some(session) = woken {
+                    let ended = outcome.as_ref().map_or_else(|_| text::now_ms(), |it| it.ended);
+                    let turn = PastTurn { origin: Origin::Background, outcome: outcome.clone(), ended };
+                    self.notices.push_back(Notice::TurnEnded(session.into(), turn));
+                }
+                self.end(id, outcome);
+            }
         }
     }
 

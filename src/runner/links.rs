@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::time::{Duration, Instant};
 
 use super::scanner::Scanner;
-use super::{Core, Notice, Remote, guarded};
+use super::{Core, Job, Notice, Remote, guarded};
 use crate::error::Result;
 use crate::log;
 use crate::opencode::pending::{Pending, Survey, Worker};
@@ -76,6 +76,12 @@ impl Links {
     pub fn server_busy_with(&self, session: &ProjectSession) -> Option<Server> {
         let link = self.by_url.values().find(|link| link.is_connected() && link.is_busy_with(&session.id))?;
         Some(link.running.server.at(&session.project.directory))
+    }
+
+    /// Where a job is to run, if that is known without asking.
+    pub fn server_for(&self, job: &Job) -> Option<Server> {
+        let preferred = job.server.as_ref().and_then(|url| self.by_url.get(url)).filter(|it| it.is_connected());
+        self.server_busy_with(&job.session).or_else(|| preferred?.running.serving(&job.session.project))
     }
 
     /// An answer is known a moment before its server says that it is idle. The next survey has the last word.

@@ -5,6 +5,7 @@
 
 pub mod control;
 mod core;
+pub mod delegation;
 mod followed;
 pub mod gateway;
 mod hub;

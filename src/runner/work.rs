@@ -10,7 +10,7 @@ use crate::opencode::{Attachment, Origin, Prompt, Reply, RequestId, Server, pend
 use crate::process;
 use crate::project::{Connection, ProjectSession, servers};
 
-const ABORT_PATIENCE: Duration = Duration::from_secs(15);
+pub(super) const ABORT_PATIENCE: Duration = Duration::from_secs(15);
 
 /// What `Remote::stop` found running.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -22,16 +22,18 @@ pub enum Stopped {
     Turn,
 }
 
-pub(super) fn run(remote: &Remote, id: JobId, job: Job, mut turn: Turn, busy_on: Option<Server>) {
+pub(super) fn run(remote: &Remote, id: JobId, job: Job, mut turn: Turn, known: Option<Server>) {
+    let mut woken = None;
     let outcome = guarded(|| {
-        let server = busy_on.map_or_else(|| servers::find(&job.session.project), Ok)?;
+        let server = known.map_or_else(|| servers::preferring(&job.session.project, job.server.as_deref()), Ok)?;
         let attached = server.clone();
         remote.post(move |hub| hub.core.attach(id, &attached));
+        woken = job.is_background.then(|| server.session(&job.session.id)).transpose()?;
         Work { remote, id, job: &job, server: &server }
             .perform(&mut turn)
             .map_err(|it| after_failure(&job, &server, it))
     });
-    remote.post(move |hub| hub.core.finish(id, outcome));
+    remote.post(move |hub| hub.core.finish(id, outcome, woken));
 }
 
 /// A connection error makes the job wait and then look again; any other ends it.

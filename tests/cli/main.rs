@@ -4,6 +4,7 @@ mod support;
 mod answers;
 mod arguments;
 mod attach;
+mod delegation;
 mod doctor;
 mod editor;
 mod failures;

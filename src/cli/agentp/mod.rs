@@ -50,6 +50,7 @@ fn subcommand(parsed: &Parsed, mut input: Input) -> Result<()> {
     let run = match parsed {
         _ if parsed.is_within(&plugin::COMMAND) => plugin::run,
         _ if parsed.is_within(&super::runner::COMMAND) => super::runner::run,
+        _ if parsed.is_within(&super::delegations::COMMAND) => super::delegations::run,
         _ if parsed.is(&pending::PENDING) => pending::list,
         _ if parsed.is(&pending::REPLY) => pending::reply,
         _ if is_doctor => super::doctor::run,

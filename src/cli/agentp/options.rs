@@ -44,6 +44,7 @@ pub const COMMAND: Command = Command {
         &pending::REPLY,
         &workers::WAIT,
         &workers::KILL,
+        &crate::cli::delegations::COMMAND,
         &plugin::COMMAND,
         &crate::cli::runner::COMMAND,
         &crate::cli::doctor::COMMAND,

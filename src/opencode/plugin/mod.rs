@@ -20,9 +20,10 @@ const ENTRY_POINT: &str = "plugins/agentp.js";
 
 /// By their place in the configuration folder. A running OpenCode 2 loads a file as it appears, so each comes after
 /// those that it imports.
-const FILES: [(&str, &str); 5] = [
+const FILES: [(&str, &str); 6] = [
     ("skills/opencode-launch/SKILL.md", include_str!("skill.md")),
     ("plugins/agentp/companion.js", include_str!("shim/agentp/companion.js")),
+    ("plugins/agentp/delegation.js", include_str!("shim/agentp/delegation.js")),
     ("plugins/agentp/listen.js", include_str!("shim/agentp/listen.js")),
     ("plugins/agentp/tui.js", include_str!("shim/agentp/tui.js")),
     (ENTRY_POINT, include_str!("shim/agentp.js")),

@@ -121,7 +121,7 @@ impl<'a> Follower<'a> {
                 self.has_stopped = self.is_delivered;
                 return true;
             }
-            Change::MaybeAnswered | Change::RequestsChanged => return true,
+            Change::MaybeAnswered | Change::RequestsChanged | Change::Deleted => return true,
             Change::StepStarted(step) if self.is_delivered => {
                 self.steps.push(step.clone());
                 (self.streaming, self.failure, self.has_stopped) = (Some(step), None, false);
@@ -222,7 +222,11 @@ impl<'a> Follower<'a> {
         let is_dead = error.kind == Kind::Unreachable && self.server.endpoint().local_port().is_some();
         let lost_for = self.lost_since.get_or_insert_with(Instant::now).elapsed();
         match error.kind {
-            Kind::NotFound => Err(Error::failed(format!("session {} was deleted during the turn", self.session))),
+            Kind::NotFound => {
+                // OpenCode 1 goes on running a deleted session. OpenCode 2 refuses this, having stopped it.
+                let _ = self.server.abort(self.session);
+                Err(Error::failed(format!("session {} was deleted during the turn", self.session)))
+            }
             _ if lost_for < if is_dead { DEATH_PATIENCE } else { NETWORK_PATIENCE } && error.is_connection() => Ok(()),
             kind => {
                 Err(Error::new(if is_dead { Kind::CutOff } else { kind }, format!("the turn was cut off: {error}")))

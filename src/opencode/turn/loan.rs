@@ -38,6 +38,11 @@ pub fn take(server: &Server, session: &Session, wanted: &Settings) -> Result<Set
     Ok(lent)
 }
 
+/// The settings of the running turn, if they are not the session's own.
+pub fn lent(session: &SessionId) -> Result<Option<Settings>> {
+    Ok(store::read::<Loan>(&path(session))?.map(|it| it.lent))
+}
+
 /// Puts back what was lent, if anything, except what the user has changed since.
 pub fn settle(server: &Server, id: &SessionId) -> Result<()> {
     let Some(Loan { before, lent }) = store::read(&path(id))? else { return Ok(()) };

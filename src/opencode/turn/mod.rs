@@ -21,6 +21,7 @@ use std::time::Duration;
 
 use self::family::Family;
 use self::follow::Follower;
+pub use self::loan::lent;
 pub use self::opening::Opening;
 pub use self::ticket::Ticket;
 pub use self::verdict::Answer;

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 use self::shapes::{Config, Message, Paths, PermissionShape, Providers, QuestionShape};
 use super::changes::FileChange;
+use super::rights::Right;
 use super::server::Api;
 use super::types::*;
 use super::wire::{self, Location, Named, SessionShape, Wire, without_nulls};
@@ -51,6 +52,10 @@ fn prompt_body(settings: &Settings, mut body: Value) -> Value {
         body["variant"] = json!(model.variant);
     }
     without_nulls(body)
+}
+
+fn ruleset(rules: &[Right]) -> Value {
+    rules.iter().map(|it| json!({"permission": it.tool, "pattern": it.target, "action": it.effect})).collect()
 }
 
 impl Adapter {
@@ -125,6 +130,17 @@ impl Api for Adapter {
     fn create_session(&self, new: &NewSession) -> Result<Session> {
         self.check_directory()?;
         Ok(self.0.session(self.0.post::<SessionShape>("/session", &wire::new_session(new))?))
+    }
+
+    fn create_child(&self, new: &NewChild) -> Result<Session> {
+        let mut body = wire::new_child(new);
+        body["permission"] = ruleset(new.rules);
+        Ok(self.0.session(self.0.post("/session", &body)?))
+    }
+
+    fn replace_rules(&self, session: &SessionId, rules: &[Right]) -> Result<()> {
+        // This appends, and the last match wins.
+        self.0.act("PATCH", &route(session, ""), &json!({"permission": ruleset(rules)}))
     }
 
     fn rename(&self, session: &SessionId, title: &str) -> Result<()> {
@@ -206,6 +222,15 @@ impl Api for Adapter {
 
     fn add_context(&self, session: &Session, text: &str) -> Result<()> {
         let body = json!({"parts": [{"type": "text", "text": text, "synthetic": true}], "noReply": true});
+        self.0.act("POST", &route(&session.id, "/message"), &prompt_body(&session.settings, body))
+    }
+
+    fn add_note(&self, session: &Session, text: &str) -> Result<()> {
+        // A busy session would answer it.
+        if self.busy()?.contains(&session.id) {
+            return self.toast(text).map(drop);
+        }
+        let body = json!({"parts": [{"type": "text", "text": text, "ignored": true}], "noReply": true});
         self.0.act("POST", &route(&session.id, "/message"), &prompt_body(&session.settings, body))
     }
 

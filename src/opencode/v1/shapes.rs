@@ -71,6 +71,9 @@ struct Part {
     text: String,
     #[serde(default)]
     synthetic: bool,
+    /// Shown in the TUI, and hidden from the model.
+    #[serde(default)]
+    ignored: bool,
     metadata: Option<Metadata>,
     filename: Option<String>,
     tool: Option<String>,
@@ -149,7 +152,8 @@ impl From<Message> for Entry {
         let reasoning = parts.iter().filter(|part| part.kind == "reasoning").map(|part| part.text.as_str()).collect();
         let mark = parts.iter().find_map(|part| mark(part.metadata.as_ref()));
         let files = parts.iter().filter_map(|part| part.filename.clone()).collect();
-        let texts = parts.into_iter().filter(|part| part.kind == "text" && !part.synthetic).map(|part| part.text);
+        let is_said = |part: &Part| part.kind == "text" && !part.synthetic && !part.ignored;
+        let texts = parts.into_iter().filter(is_said).map(|part| part.text);
         let text = texts.reduce(|all, more| all + &more);
         let item = match (info.role.as_str(), text) {
             _ if is_compaction && info.error.is_none() => Item::Compaction,

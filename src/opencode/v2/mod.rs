@@ -14,6 +14,7 @@ use serde_json::{Map, Value, json};
 use self::shapes::{CatalogModel, Form, InboxItem, Message, PermissionShape};
 use super::changes::FileChange;
 use super::plugin::remote;
+use super::rights::Right;
 use super::server::Api;
 use super::types::*;
 use super::wire::{self, Location, ModelShape, Named, SessionShape, Wire, without_nulls};
@@ -52,6 +53,10 @@ fn route(session: &SessionId, rest: &str) -> String {
 fn prompt_body(mark: &PromptId, prompt: &Prompt, delivery: &str) -> Value {
     let files: Vec<_> = prompt.files.iter().map(|it| json!({"uri": it.data_url(), "name": it.name})).collect();
     json!({"id": mark, "text": prompt.text, "files": files, "delivery": delivery, "resume": delivery == "steer"})
+}
+
+fn ruleset(rules: &[Right]) -> Value {
+    rules.iter().map(|it| json!({"action": it.tool, "resource": it.target, "effect": it.effect})).collect()
 }
 
 impl Adapter {
@@ -155,6 +160,16 @@ impl Api for Adapter {
         Ok(self.0.session(self.0.post::<Data<SessionShape>>("/api/session", &body)?.data))
     }
 
+    fn create_child(&self, new: &NewChild) -> Result<Session> {
+        let mut body = wire::new_child(new);
+        body["permissions"] = ruleset(new.rules);
+        Ok(self.0.session(self.0.post::<Data<SessionShape>>("/api/session", &body)?.data))
+    }
+
+    fn replace_rules(&self, session: &SessionId, rules: &[Right]) -> Result<()> {
+        self.0.act("PATCH", &route(session, ""), &json!({"permissions": ruleset(rules)}))
+    }
+
     fn rename(&self, session: &SessionId, title: &str) -> Result<()> {
         self.0.act("PATCH", &route(session, ""), &json!({"title": title}))
     }
@@ -230,6 +245,13 @@ impl Api for Adapter {
 
     fn add_context(&self, session: &Session, text: &str) -> Result<()> {
         self.0.act("POST", &route(&session.id, "/synthetic"), &json!({"text": text, "resume": false}))
+    }
+
+    fn add_note(&self, session: &Session, text: &str) -> Result<()> {
+        // The TUI shows the description. The text cannot be kept from the model.
+        let aside = format!("<system-reminder>\nThe user was shown this:\n{text}\n</system-reminder>");
+        let body = json!({"text": aside, "description": text, "resume": false});
+        self.0.act("POST", &route(&session.id, "/synthetic"), &body)
     }
 
     fn compact(&self, session: &Session) -> Result<()> {

@@ -39,10 +39,11 @@ struct State {
     /// By session: the script that it ran last, and whether OpenCode is about to ask it to continue.
     sessions: HashMap<String, (String, bool)>,
     calls: Vec<Arc<Call>>,
+    summary_requests: Vec<Arc<Call>>,
     unscripted: Option<Responder>,
 }
 
-/// One request of an agent. Those for a title or a summary are not recorded.
+/// One request of an agent. Those for a title are not recorded.
 #[derive(Debug)]
 pub struct Call {
     pub session: String,
@@ -74,6 +75,11 @@ impl Model {
         let prompt = format!("script-{}-go", serial());
         self.state.lock().unwrap().scripts.insert(prompt.clone(), (steps.into_iter().collect(), 0));
         Script { prompt, state: self.state.clone() }
+    }
+
+    /// The requests for a summary, and any other without tools.
+    pub fn summary_requests(&self) -> Vec<Arc<Call>> {
+        self.state.lock().unwrap().summary_requests.clone()
     }
 
     /// Replaces the echo.
@@ -165,7 +171,8 @@ impl State {
             return say("Named by the model");
         }
         if call.body["tools"].is_null() || call.prompt.contains("Summarize only what the user and the assistant") {
-            self.sessions.entry(call.session).or_default().1 = true;
+            self.sessions.entry(call.session.clone()).or_default().1 = true;
+            self.summary_requests.push(call.into());
             return say(SUMMARY);
         }
         let continued = self.sessions.remove(&call.session).filter(|(tag, is_due)| {

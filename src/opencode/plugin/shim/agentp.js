@@ -3,6 +3,7 @@
 import { isMainThread } from "node:worker_threads"
 
 import { companion } from "./agentp/companion.js"
+import { firstHooks, setUpSecond } from "./agentp/delegation.js"
 import { listen } from "./agentp/listen.js"
 
 /**
@@ -51,12 +52,15 @@ export default {
       ours.announce(address(context))
     }
     return {
+      ...firstHooks(ours, context.directory, await ours.tools()),
       /** @param {{ sessionID: string }} input */
       "chat.message": async ({ sessionID }) => ours.tell({ prompted: sessionID }),
     }
   },
 
-  async setup() {
-    await companion()
+  /** @param {SecondContext} context */
+  async setup(context) {
+    const ours = await companion()
+    if (ours) await setUpSecond(ours, context, await ours.tools())
   },
 }

@@ -57,3 +57,42 @@ interface Order {
   toast?: string
   command?: string
 }
+
+/** The companion's answers are text, or nothing while it is gone. The questions are `Question` in questions.rs. */
+interface Asker {
+  ask(question: string | object): Promise<string | undefined>
+}
+
+/** What `declarations` in tools.rs gives. */
+interface ToolDeclaration {
+  name: string
+  description: string
+  input: { properties: object }
+}
+
+interface Caller {
+  sessionID: string
+  agent: string
+}
+
+interface SecondContext {
+  location: { directory: string }
+  tool: Transformable<
+    ToolDeclaration & {
+      options: { codemode: boolean }
+      execute(args: object, caller: Caller): Promise<{ content: string }>
+    }
+  >
+  command: Transformable<{ name: string; description: string; execute(input: { sessionID: string }): Promise<void> }>
+  session: { hook(name: string, run: (request: ModelRequest) => Promise<void>): Promise<unknown> }
+}
+
+interface Transformable<Item> {
+  transform(change: (registry: { add(item: Item): void }) => void): Promise<unknown>
+}
+
+interface ModelRequest {
+  sessionID: string
+  system: { type: "text"; text: string }[]
+  tools: Record<string, object>
+}

@@ -1,4 +1,4 @@
-// The agentp process that lives beside this OpenCode. It reads lines of JSON, and ends when the pipe closes.
+// The agentp process that lives beside this OpenCode. It exchanges lines of JSON, and ends when the pipe closes.
 
 import { spawn } from "node:child_process"
 import { once } from "node:events"
@@ -12,16 +12,20 @@ class Companion {
   #pipe
   /** @type {Address | undefined} */
   #address
+  /** @type {Map<number, (reply: string | undefined) => void>} */
+  #askers = new Map()
+  #asked = 0
 
   /** Whether the program could be run. */
   async start() {
     try {
       // Detached, so that it outlives the terminal for long enough to clean up.
-      const child = spawn(PROGRAM, ["__plugin"], { cwd: "/", detached: true, stdio: ["pipe", "ignore", "ignore"] })
+      const child = spawn(PROGRAM, ["__plugin"], { cwd: "/", detached: true, stdio: ["pipe", "pipe", "ignore"] })
       await once(child, "spawn")
       child.unref()
       // A write fails only once the child has ended, which is handled below.
       this.#pipe = child.stdin.on("error", () => {})
+      this.#hear(child.stdout)
       child.on("exit", (_, signal) => signal && setTimeout(() => this.start(), RESTART_MS).unref())
       this.announce(this.#address)
       return true
@@ -35,6 +39,39 @@ class Companion {
   announce(address) {
     this.#address = address
     this.tell({ address: address ? { ...address, pid: process.pid } : null })
+  }
+
+  /**
+   * @param {string | object} question
+   * @returns {Promise<string | undefined>}
+   */
+  async ask(question) {
+    if (!this.#pipe) return undefined
+    this.tell({ asked: [++this.#asked, question] })
+    return new Promise((resolve) => this.#askers.set(this.#asked, resolve))
+  }
+
+  /** @returns {Promise<ToolDeclaration[]>} */
+  async tools() {
+    return JSON.parse((await this.ask("tools")) || "[]")
+  }
+
+  /** @param {import("node:stream").Readable} replies */
+  #hear(replies) {
+    let unfinished = ""
+    replies.setEncoding("utf8").on("data", (chunk) => {
+      const lines = (unfinished + chunk).split("\n")
+      unfinished = lines.pop() ?? ""
+      for (const [number, reply] of lines.map((line) => JSON.parse(line))) {
+        this.#askers.get(number)?.(reply)
+        this.#askers.delete(number)
+      }
+    })
+    replies.on("close", () => {
+      this.#pipe = undefined
+      this.#askers.forEach((resolve) => resolve(undefined))
+      this.#askers.clear()
+    })
   }
 
   /** @param {object} message */
