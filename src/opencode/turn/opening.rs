@@ -39,13 +39,19 @@ impl Opening {
         // The stream's first event. Without it, looking takes its place.
         let _ = self.events.recv_timeout(STREAM_PATIENCE);
         go_on()?;
-        match self.server.submit(session, &ticket.mark, prompt, settings) {
+        let is_second = self.server.generation == Generation::TWO;
+        let submitted = match is_second {
+            // Nothing can be waiting in a new session, so the requests that would queue it behind that are saved.
+            true => self.server.configure(session, settings).and_then(|_| self.server.interject(session, &ticket.mark, prompt)),
+            false => self.server.submit(session, &ticket.mark, prompt, settings),
+        };
+        match submitted {
             // If the connection broke, the prompt may have arrived.
             Err(error) if error.kind != Kind::Broken => return Err(error),
             _ => {}
         }
         // OpenCode 1 stores a prompt before it looks for the model. OpenCode 2 shows no step until the model speaks.
-        let delivery_counts = self.server.generation == Generation::TWO;
+        let delivery_counts = is_second;
         let (sent, mut looked) = (Instant::now(), Instant::now());
         loop {
             match self.events.recv_timeout(HEARING) {
