@@ -101,7 +101,10 @@ fn answer(id: &SessionId) -> Result<(String, Answer)> {
     let found = find::session(id, &print::aside)?;
     let mut report = |progress| match progress {
         Progress::Asked(request) => {
-            print::note(&format!("{id} is waiting for {}; answer with `ocmux open --resume {id}`", request.summary()));
+            print::note(&format!(
+                "{id} is waiting for {}; see `agentp pending`, or `ocmux open --resume {id}`",
+                request.summary()
+            ));
         }
         Progress::Activity(Activity::Retry { attempt, reason }) => {
             print::note(&format!("{id}: retry {attempt}: {reason}"))

@@ -87,6 +87,9 @@ impl Work<'_> {
             }
             _ => {}
         }
+        if matches!(job.task, Task::Prompt { .. } | Task::Command(_)) {
+            crate::launch::mcp::prepare(server, session)?;
+        }
         let outcome = match &job.task {
             Task::Prompt { text, files } => {
                 let files = files.iter().map(|(name, blob)| Ok(Attachment::new(name, blob.bytes()?)));

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::model::{Call, Gate, fail, say, shell, subagent};
+use crate::support::model::{Call, Gate, fail, say, shell, subagent, tool};
 use crate::support::proxy::Proxy;
 use crate::support::{Generation, Project, Run, Sandbox, free_port, on_both, wait_until};
 
@@ -256,4 +256,19 @@ fn without_tmux_the_work_outlives_the_launcher(generation: Generation) {
     home.agentp(&["wait", ids[0].as_str().unwrap()]).failure("the turn");
     app.shell("git worktree remove .worktrees/b").success();
     home.agentp(&["kill", ids[1].as_str().unwrap()]).stdout_has("Killed").success();
+}
+
+on_both!(an_agent_finds_the_skill_and_launches_a_worker);
+fn an_agent_finds_the_skill_and_launches_a_worker(generation: Generation) {
+    let sandbox = Sandbox::new(generation);
+    let app = sandbox.project("app");
+    app.agentp(&["plugin", "install"]).text();
+    let fan_out = "agentp wait $(opencode-launch --worktree job 'the task' | sed -n 's/^Session launched: //p')";
+    let load = tool("skill", json!({"name": "opencode-launch", "id": "opencode-launch"}));
+    let script = app.script([load, shell(fan_out), say("Done.")]);
+    app.agentp(&[&script.prompt]).stdout("Done.\n").success();
+    let calls = script.calls();
+    assert!(calls[0].body.to_string().contains("Start other agents on separate tasks"));
+    let results = [calls[1].tool_results(), calls[2].tool_results()].concat();
+    assert!(results[0].contains("# Launching workers") && results[1].contains("echo: the task"), "{results:?}");
 }

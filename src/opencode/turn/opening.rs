@@ -42,7 +42,10 @@ impl Opening {
         let is_second = self.server.generation == Generation::TWO;
         let submitted = match is_second {
             // Nothing can be waiting in a new session, so the requests that would queue it behind that are saved.
-            true => self.server.configure(session, settings).and_then(|_| self.server.interject(session, &ticket.mark, prompt)),
+            true => self
+                .server
+                .configure(session, settings)
+                .and_then(|_| self.server.interject(session, &ticket.mark, prompt)),
             false => self.server.submit(session, &ticket.mark, prompt, settings),
         };
         match submitted {
