@@ -41,6 +41,7 @@ demo: build
 test:
 	@$(TOOLS) need tmux git rg vim nvim mandoc zsh fish
 	@$(TOOLS) opencode 1 2
+	@$(TOOLS) acp
 	$(CARGO) test --locked
 
 lint:

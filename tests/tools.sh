@@ -4,6 +4,7 @@
 #   opencode 1 2    fetches each generation into target/tools/opencode-N/bin
 #   node-trio       fetches the Node.js agentp into target/tools/node-trio/bin
 #   linters         installs ESLint and TypeScript into target/tools/linters
+#   acp             installs the Agent Client Protocol's schema and a validator into target/tools/acp
 set -eu
 
 tools=$(cd "$(dirname "$0")/.." && pwd)/target/tools
@@ -106,16 +107,17 @@ opencode() {
   done
 }
 
-linters() {
-  folder=$tools/linters
-  set -- eslint@9.39.1 @eslint/js@9.39.1 globals@16.5.0 typescript@5.9.3 @types/node@22.19.1
+# Installs npm packages, with what they depend on, into target/tools/NAME.
+packages() {
+  folder=$tools/$1
+  shift
   need node
   [ "$(cat "$folder/.fetched" 2>/dev/null)" != "$*" ] || return 0
   need npm
   echo "Fetching $*" >&2
   mkdir -p "$folder"
   npm install --prefix "$folder" --loglevel=error --ignore-scripts --no-audit --no-fund --save-exact "$@" >&2 ||
-    die "cannot fetch the linters; check that \`npm view eslint\` works"
+    die "cannot fetch $*; check that \`npm view $1\` works"
   echo "$*" >"$folder/.fetched"
 }
 
@@ -125,6 +127,7 @@ case $verb in
   need) need "$@" ;;
   opencode) opencode "$@" ;;
   node-trio) fetch node-trio "agentp@${NODE_TRIO_VERSION:-0.12.0}" ;;
-  linters) linters ;;
-  *) die "usage: tools.sh need TOOL... | opencode GENERATION... | node-trio | linters" ;;
+  linters) packages linters eslint@9.39.1 @eslint/js@9.39.1 globals@16.5.0 typescript@5.9.3 @types/node@22.19.1 ;;
+  acp) packages acp @agentclientprotocol/sdk@2.14.0 ajv@8.17.1 ;;
+  *) die "usage: tools.sh need TOOL... | opencode GENERATION... | node-trio | linters | acp" ;;
 esac

@@ -1,5 +1,6 @@
 //! The command lines: one table for each tool, from which parsing, help and completions come.
 
+mod acp;
 mod agentp;
 mod completions;
 mod delegations;

@@ -1,5 +1,7 @@
 //! Which tools a session may use: the MCP servers of its directory, and its own rules.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
 
 use super::SessionId;
@@ -10,9 +12,17 @@ pub trait Access {
     fn mcp_servers(&self) -> Result<Vec<(String, McpStatus)>>;
     /// For the whole directory, until the server restarts. Only the status tells whether it worked.
     fn connect_mcp(&self, name: &str) -> Result<()>;
+    /// Like `connect_mcp`, for one that is not configured.
+    fn add_mcp(&self, name: &str, program: &McpProgram) -> Result<()>;
     fn disconnect_mcp(&self, name: &str) -> Result<()>;
     /// Leaves the session's other rules alone. Even with no rule, the session becomes the most recent one.
     fn set_rules(&self, session: &SessionId, rules: &[Rule]) -> Result<()>;
+}
+
+/// An MCP server on standard input and output.
+pub struct McpProgram {
+    pub command: Vec<String>,
+    pub environment: BTreeMap<String, String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -330,6 +330,9 @@ pub struct Request {
     pub session: SessionId,
     #[serde(skip)]
     pub step: Option<MessageId>,
+    /// The tool call that it holds up, as in `Activity::Tool`.
+    #[serde(skip)]
+    pub call: Option<String>,
     #[serde(flatten)]
     pub asks: Asks,
 }

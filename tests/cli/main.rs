@@ -1,6 +1,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod acp;
 mod answers;
 mod arguments;
 mod attach;

@@ -1,6 +1,7 @@
 //! What the tests, the demo and the bench share. `tests/README.md` is the guide.
 #![allow(dead_code, unused_imports, unused_macros, reason = "each program that includes this uses a part of it")]
 
+mod acp;
 mod api;
 mod http;
 pub mod model;
@@ -16,6 +17,7 @@ use std::net::TcpListener;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
+pub use acp::AcpClient;
 pub use api::Api;
 pub use processes::Process;
 pub use project::Project;

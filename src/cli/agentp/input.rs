@@ -78,7 +78,7 @@ fn read_to_limit(source: impl Read) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn check_size(size: usize) -> Result<()> {
+pub fn check_size(size: usize) -> Result<()> {
     if size > Prompt::LIMIT {
         fail!(
             "the prompt is too large: the limit is 16 MiB, files included; name a big file and let the agent read it"

@@ -3,8 +3,8 @@
 mod call;
 mod input;
 pub mod interview;
-mod job;
-mod options;
+pub mod job;
+pub mod options;
 mod output;
 mod screen;
 
@@ -12,7 +12,7 @@ use std::ffi::OsString;
 
 use serde_json::json;
 
-pub use self::input::Input;
+pub use self::input::{Input, check_size};
 pub use self::options::{COMMAND, DIRECTORY, SERVER, TIMEOUT, target, timeout};
 use self::options::{GET_LAST, JSON, NO_STDIN, Options, SessionChoice};
 use super::flags::Parsed;
@@ -51,6 +51,7 @@ fn subcommand(parsed: &Parsed, mut input: Input) -> Result<()> {
         _ if parsed.is_within(&plugin::COMMAND) => plugin::run,
         _ if parsed.is_within(&super::runner::COMMAND) => super::runner::run,
         _ if parsed.is_within(&super::delegations::COMMAND) => super::delegations::run,
+        _ if parsed.is(&super::acp::COMMAND) => super::acp::run,
         _ if parsed.is(&pending::PENDING) => pending::list,
         _ if parsed.is(&pending::REPLY) => pending::reply,
         _ if is_doctor => super::doctor::run,

@@ -45,6 +45,7 @@ pub const COMMAND: Command = Command {
         &workers::WAIT,
         &workers::KILL,
         &crate::cli::delegations::COMMAND,
+        &crate::cli::acp::COMMAND,
         &plugin::COMMAND,
         &crate::cli::runner::COMMAND,
         &crate::cli::doctor::COMMAND,
@@ -59,6 +60,7 @@ pub const COMMAND: Command = Command {
     )
 };
 
+#[derive(Default)]
 pub struct Options {
     pub target: Target,
     pub session: SessionChoice,
@@ -74,7 +76,9 @@ pub struct Options {
     pub must_forward: bool,
 }
 
+#[derive(Default)]
 pub enum SessionChoice {
+    #[default]
     Default,
     Named(String),
     NamedOrNew(String),

@@ -11,7 +11,7 @@ const USER_RULER: &str = "👤: ————————————————
 const AGENT_RULER: &str = "🤖: —————————————————\n";
 const CLOSING_RULER: &str = "    —————————————————\n";
 
-#[derive(Clone, Copy)]
+#[derive(Default, Clone, Copy)]
 pub struct Format {
     pub logbook: bool,
     pub all_steps: bool,

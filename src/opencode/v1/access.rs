@@ -9,7 +9,7 @@ use super::{Adapter, route};
 use crate::error::Result;
 use crate::http::encode;
 use crate::opencode::SessionId;
-use crate::opencode::access::{Access, Effect, McpStatus, Rule, StatusShape};
+use crate::opencode::access::{Access, Effect, McpProgram, McpStatus, Rule, StatusShape};
 use crate::opencode::server::Api;
 
 #[derive(Serialize, Deserialize)]
@@ -52,6 +52,11 @@ impl Access for Adapter {
 
     fn connect_mcp(&self, name: &str) -> Result<()> {
         self.0.act("POST", &format!("/mcp/{}/connect", encode(name)), &json!({}))
+    }
+
+    fn add_mcp(&self, name: &str, program: &McpProgram) -> Result<()> {
+        let config = json!({"type": "local", "command": program.command, "environment": program.environment});
+        self.0.act("POST", "/mcp", &json!({"name": name, "config": config}))
     }
 
     fn disconnect_mcp(&self, name: &str) -> Result<()> {

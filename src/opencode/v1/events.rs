@@ -80,6 +80,8 @@ struct Part {
     kind: String,
     metadata: Option<Metadata>,
     tool: Option<String>,
+    #[serde(rename = "callID")]
+    call: Option<String>,
     state: Option<ToolState>,
 }
 
@@ -166,7 +168,7 @@ impl Memory {
             "error" => ToolStatus::Error,
             _ => return None,
         };
-        Some(Activity::Tool { id: part.id, name, detail: wire::tool_detail(&state.input), status })
+        Some(Activity::Tool { id: part.call?, name, detail: wire::tool_detail(&state.input), status })
     }
 
     fn delta(&self, part: &str, text: String) -> Option<Activity> {

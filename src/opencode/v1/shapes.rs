@@ -64,7 +64,6 @@ impl Failure {
 
 #[derive(Deserialize)]
 struct Part {
-    id: String,
     #[serde(rename = "type")]
     kind: String,
     #[serde(default)]
@@ -77,6 +76,8 @@ struct Part {
     metadata: Option<Metadata>,
     filename: Option<String>,
     tool: Option<String>,
+    #[serde(rename = "callID")]
+    call: Option<String>,
     state: Option<ToolState>,
 }
 
@@ -106,7 +107,7 @@ impl Part {
     fn tool_call(&self) -> Option<ToolCall> {
         let (name, state) = self.tool.clone().zip(self.state.as_ref())?;
         Some(ToolCall {
-            id: self.id.clone(),
+            id: self.call.clone()?,
             name,
             detail: wire::tool_detail(&state.input),
             status: ToolStatus::of(&state.status),
@@ -245,11 +246,14 @@ struct Origin {
 struct Call {
     #[serde(rename = "messageID")]
     step: MessageId,
+    #[serde(rename = "callID")]
+    id: String,
 }
 
 impl Origin {
     fn asking(self, asks: Asks) -> Request {
-        Request { id: self.id, session: self.session, step: self.tool.map(|it| it.step), asks }
+        let (step, call) = self.tool.map(|it| (it.step, it.id)).unzip();
+        Request { id: self.id, session: self.session, step, call, asks }
     }
 }
 

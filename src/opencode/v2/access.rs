@@ -10,7 +10,7 @@ use super::{Adapter, route};
 use crate::error::Result;
 use crate::http::encode;
 use crate::opencode::SessionId;
-use crate::opencode::access::{Access, Effect, McpStatus, Rule, StatusShape};
+use crate::opencode::access::{Access, Effect, McpProgram, McpStatus, Rule, StatusShape};
 use crate::opencode::server::Api;
 
 /// A new connection's tools are offered 100 ms after it is reported, and nothing tells when.
@@ -44,6 +44,13 @@ impl Access for Adapter {
 
     fn connect_mcp(&self, name: &str) -> Result<()> {
         self.0.act("POST", &format!("/api/experimental/mcp/{}/connect", encode(name)), &json!({}))?;
+        thread::sleep(TOOLS_DELAY);
+        Ok(())
+    }
+
+    fn add_mcp(&self, name: &str, McpProgram { command, environment }: &McpProgram) -> Result<()> {
+        let config = json!({"type": "local", "command": command, "environment": environment, "codemode": false});
+        self.0.act("PUT", &format!("/api/experimental/mcp/{}", encode(name)), &json!({"config": config}))?;
         thread::sleep(TOOLS_DELAY);
         Ok(())
     }

@@ -237,6 +237,7 @@ impl PermissionShape {
         Request {
             id: self.id,
             session: self.session,
+            call: self.source.as_ref().map(|it| it.id.clone()),
             step: self.source.map(|it| it.step),
             asks: Asks::Permission(permission),
         }
@@ -272,7 +273,7 @@ impl From<Form> for Request {
             multiple: field.kind == "multiselect",
         };
         let asks = Asks::Question { questions: form.fields.into_iter().map(question).collect() };
-        Request { id: form.id, session: form.session, step: None, asks }
+        Request { id: form.id, session: form.session, step: None, call: None, asks }
     }
 }
 
