@@ -64,12 +64,41 @@ pub fn repository_around(directory: &Path) -> Option<PathBuf> {
 
 /// What a command prints, without its last line end. A failure is an error in git's own words.
 pub fn output(directory: &Path, arguments: &[&str]) -> Result<String> {
-    let done = command(directory, arguments).output().context(cannot_run)?;
+    printed_by(&mut command(directory, arguments), arguments)
+}
+
+fn printed_by(git: &mut Command, arguments: &[&str]) -> Result<String> {
+    let done = git.output().context(cannot_run)?;
     if !done.status.success() {
         return Err(failure(arguments, &done.stderr));
     }
     let printed = String::from_utf8_lossy(&done.stdout);
     Ok(printed.strip_suffix('\n').unwrap_or(&printed).into())
+}
+
+/// For a command whose status 1 is an answer: whether it was 0, and what was printed.
+pub fn verdict(directory: &Path, arguments: &[&str]) -> Result<(bool, String)> {
+    let done = command(directory, arguments).output().context(cannot_run)?;
+    if !done.status.success() && (done.status.code() != Some(1) || done.stdout.is_empty()) {
+        return Err(failure(arguments, &done.stderr));
+    }
+    Ok((done.status.success(), String::from_utf8_lossy(&done.stdout).trim_end().into()))
+}
+
+/// What is changed or untracked, a line each, whatever the user has told `git status` to hide.
+pub fn changes(directory: &Path) -> Result<String> {
+    output(directory, &["status", "--porcelain", "--untracked-files=normal", "--ignore-submodules=none"])
+}
+
+/// The tree that committing everything would give. The index stays as it is.
+pub fn snapshot(directory: &Path) -> Result<String> {
+    let index = directory.join(output(directory, &["rev-parse", "--git-path", "index"])?);
+    let copy = index.with_extension(text::random_word(12));
+    fs::copy(&index, &copy).context(|| format!("cannot copy {}", index.display()))?;
+    let on_copy =
+        |arguments: &[&str]| printed_by(command(directory, arguments).env("GIT_INDEX_FILE", &copy), arguments);
+    let tree = on_copy(&["add", "--all"]).and_then(|_| on_copy(&["write-tree"]));
+    store::remove(&copy).and(tree)
 }
 
 /// Runs a command that may hang on the network or in a hook. It is ended, with all it started, once `go_on` fails.

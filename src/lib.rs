@@ -1,6 +1,7 @@
 //! OpenCode as a headless engine. `src/README.md` is the map; the supported interface is the command line.
 
-pub mod calendar;
+mod bot;
+mod calendar;
 pub mod cli;
 mod config;
 mod doctor;
@@ -9,7 +10,8 @@ mod git;
 pub mod http;
 pub mod launch;
 mod listener;
-pub mod log;
+mod log;
+mod logbook;
 pub mod opencode;
 mod patch;
 mod process;

@@ -46,9 +46,13 @@ pub fn debug(line: impl FnOnce() -> String) {
     }
 }
 
+pub fn is_shown() -> bool {
+    SINK.get().is_some_and(|it| it.is_shown)
+}
+
 /// For whoever watches the terminal and never for the file, as befits a secret.
 pub fn show(line: &str) {
-    if SINK.get().is_some_and(|it| it.is_shown) {
+    if is_shown() {
         // Nobody is left to tell if the terminal has gone.
         let _ = writeln!(io::stdout(), "{line}");
     }

@@ -167,6 +167,31 @@ pub fn finish_within(child: &mut Child, patience: Duration) -> Option<ExitStatus
     status
 }
 
+/// Runs a shell command on some input, and gives what it prints. The error reads well after the command's name.
+pub fn filter(command: &str, input: Vec<u8>, patience: Duration) -> Result<String> {
+    use std::io::{Read, Seek, Write};
+    let failed = || "could not be run".into();
+    // Files, so that neither side can block the other.
+    let [mut source, mut printed, mut complaints] =
+        [crate::store::scratch()?, crate::store::scratch()?, crate::store::scratch()?];
+    source.write_all(&input).and_then(|()| source.rewind()).context(failed)?;
+    let mut shell = Command::new("sh");
+    shell.args(["-c", command]).envs(crate::config::from_file().filter(|it| env::var_os(it.0).is_none()));
+    shell.env_remove(crate::config::BOT_TOKEN).stdin(source).stdout(printed.try_clone().context(failed)?);
+    let mut child = detach(shell.stderr(complaints.try_clone().context(failed)?)).spawn().context(failed)?;
+    let Some(status) = poll(patience, || child.try_wait().ok().flatten()) else {
+        end(&[descendants(child.id()), vec![child.id()]].concat());
+        child.wait().context(failed)?;
+        crate::error::fail!("did not end within {}", crate::text::duration(patience.as_secs()));
+    };
+    let (output, mut bytes) = (if status.success() { &mut printed } else { &mut complaints }, Vec::new());
+    output.rewind().and_then(|()| output.read_to_end(&mut bytes)).context(failed)?;
+    match String::from_utf8_lossy(&bytes) {
+        words if status.success() => Ok(crate::text::normalise(&words)),
+        words => crate::error::fail!("failed ({status}): {}", crate::text::end_of(words.trim(), 500)),
+    }
+}
+
 /// Asks again, every few milliseconds, until there is an answer.
 pub fn poll<T>(patience: Duration, mut ask: impl FnMut() -> Option<T>) -> Option<T> {
     let began = Instant::now();

@@ -38,6 +38,23 @@ pub fn one_line(text: &str, limit: usize) -> String {
     line
 }
 
+/// At most `limit` characters, the last of them `…` if there were more.
+pub fn start_of(text: &str, limit: usize) -> String {
+    let cut = text.char_indices().nth(limit.saturating_sub(1)).filter(|(at, it)| at + it.len_utf8() < text.len());
+    cut.map_or_else(|| text.into(), |(at, _)| format!("{}…", &text[..at]))
+}
+
+/// The last `limit` characters, after a `…` if there were more.
+pub fn end_of(text: &str, limit: usize) -> String {
+    let cut = text.char_indices().nth_back(limit.saturating_sub(1)).filter(|(at, _)| *at > 0);
+    cut.map_or_else(|| text.into(), |(at, _)| format!("…{}", &text[at..]))
+}
+
+/// `1 file`, `2 files`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
 /// Left-aligned columns, two spaces apart.
 pub fn table<const N: usize>(rows: &[[String; N]]) -> String {
     let widths: [usize; N] =

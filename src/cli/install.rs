@@ -15,12 +15,13 @@ pub const INSTALL: Command =
     Command::new("install", "", "Install this binary, its other names, manual and completions", &[PREFIX, VIM]);
 pub const UNINSTALL: Command = Command::new("uninstall", "", "Remove what install wrote", &[PREFIX, VIM]);
 
-const MANUAL: [(&str, &str); 8] = [
+const MANUAL: &[(&str, &str)] = &[
     ("man1/agentp.1", include_str!("../../man/agentp.1")),
     ("man1/agentp-doctor.1", include_str!("../../man/agentp-doctor.1")),
     ("man1/ocmux.1", include_str!("../../man/ocmux.1")),
     ("man1/opencode-launch.1", include_str!("../../man/opencode-launch.1")),
     ("man1/nvims.1", include_str!("../../man/nvims.1")),
+    ("man1/tgagentp.1", include_str!("../../man/tgagentp.1")),
     ("man7/agentp.7", include_str!("../../man/agentp.7")),
     ("man7/agentp-acp.7", include_str!("../../man/agentp-acp.7")),
     ("man7/agentp-plugin.7", include_str!("../../man/agentp-plugin.7")),

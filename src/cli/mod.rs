@@ -18,6 +18,7 @@ mod print;
 mod questions;
 mod runner;
 mod sessions;
+mod tgagentp;
 mod vim;
 mod workers;
 
@@ -38,9 +39,10 @@ struct Tool {
 }
 
 /// The first is the binary's own name; the others are links to it.
-const TOOLS: [Tool; 4] = [
+const TOOLS: [Tool; 5] = [
     Tool { command: &agentp::COMMAND, run: agentp::run },
     Tool { command: &ocmux::COMMAND, run: ocmux::run },
+    Tool { command: &tgagentp::COMMAND, run: tgagentp::run },
     Tool { command: &launch::COMMAND, run: launch::run },
     Tool { command: &nvims::COMMAND, run: nvims::run },
 ];

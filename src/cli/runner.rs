@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::flags::{Command, Flag, Parsed};
 use super::print;
+use crate::bot::{Bot, Settings};
 use crate::error::{Context, Error, Result, fail};
 use crate::runner::control::{self, Published};
 use crate::runner::delegation::Delegations;
@@ -84,15 +85,23 @@ fn describe(runner: &Published) -> Result<()> {
 pub fn run_in_background() -> Result<()> {
     config::load()?;
     log::open(false, false)?;
-    serve(control::background_mode()?).inspect_err(|error| log::error(&error.message))
+    let run = || {
+        let mode = control::background_mode()?;
+        serve(mode, mode.has_token.then(Settings::read).transpose()?)
+    };
+    run().inspect_err(|error| log::error(&error.message))
 }
 
-fn front_ends(core: &mut Core, journal: &Journal) -> Result<FrontEnds> {
-    Ok(vec![Box::new(Delegations::open(core, journal)?)])
+fn front_ends(core: &mut Core, journal: &Journal, bot: Option<Settings>) -> Result<FrontEnds> {
+    let mut fronts: FrontEnds = vec![Box::new(Delegations::open(core, journal)?)];
+    if let Some(settings) = bot {
+        fronts.push(Box::new(Bot::open(settings, core, journal)?));
+    }
+    Ok(fronts)
 }
 
-pub fn serve(mode: Mode) -> Result<()> {
-    match runner::run(mode, &front_ends)? {
+pub fn serve(mode: Mode, bot: Option<Settings>) -> Result<()> {
+    match runner::run(mode, |core, journal| front_ends(core, journal, bot))? {
         0 => Ok(()),
         status => std::process::exit(status.into()),
     }

@@ -4,6 +4,7 @@
 pub mod attach;
 pub mod find;
 pub mod mcp;
+pub mod merge;
 pub mod neovim;
 pub mod overview;
 pub mod prune;

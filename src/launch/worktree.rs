@@ -135,10 +135,8 @@ impl Worktree {
         self.delete_branch()
     }
 
-    /// Whether nothing in it is changed or untracked, whatever the user has told `git status` to hide.
     pub fn is_clean(&self) -> Result<bool> {
-        let status = ["status", "--porcelain", "--untracked-files=normal", "--ignore-submodules=none"];
-        Ok(git::output(&self.path, &status)?.is_empty())
+        Ok(git::changes(&self.path)?.is_empty())
     }
 
     /// When it was made.

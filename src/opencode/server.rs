@@ -85,6 +85,8 @@ pub trait Api: Access + Send + Sync {
     fn create_child(&self, new: &NewChild) -> Result<Session>;
     /// Gives an idle session rules that take the place of its own. The first must match everything.
     fn replace_rules(&self, session: &SessionId, rules: &[Right]) -> Result<()>;
+    /// A new top-level session with a copy of the history.
+    fn fork(&self, session: &SessionId) -> Result<Session>;
     fn rename(&self, session: &SessionId, title: &str) -> Result<()>;
     /// Its children go with it. Abort it first.
     fn delete_session(&self, session: &SessionId) -> Result<()>;

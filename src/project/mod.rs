@@ -3,6 +3,7 @@
 pub mod address;
 mod connect;
 pub mod environment;
+pub mod files;
 pub mod guest;
 mod hint;
 pub mod host;
@@ -17,7 +18,7 @@ pub mod window;
 
 pub use connect::{Connection, Target};
 pub use lookup::{Place, Project, ProjectSession, canonical, locate, upward};
-pub use serve::{Listed, Served, describe, is_dead, kill, list, log, reach, resurrect, running, serve};
+pub use serve::{Listed, Served, address_on, describe, is_dead, kill, list, log, reach, resurrect, running, serve};
 
 /// Something that a person at a terminal would want to hear while they wait.
 pub type Notes<'a> = &'a dyn Fn(String);

@@ -86,6 +86,17 @@ fn served(project: &Project, record: &Record, server: Server) -> Result<Served> 
     Ok(Served { address: address::of(project, record.hosting, &server.endpoint().url)?, server })
 }
 
+/// What `ocmux` would print for a project that is on this server.
+pub fn address_on(project: &Project, server: &Server) -> Result<String> {
+    let unregistered =
+        if service::running("").is_some_and(|it| it.endpoint() == server.endpoint()) || project.machine().is_some() {
+            Hosting::Service
+        } else {
+            Hosting::Dedicated
+        };
+    address::of(project, registry::get(&project.root)?.map_or(unregistered, |it| it.hosting), &server.endpoint().url)
+}
+
 fn plain_address(project: &Project, server: &Server) -> Result<String> {
     address::of(project, Hosting::Dedicated, &server.endpoint().url)
 }

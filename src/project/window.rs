@@ -98,6 +98,14 @@ pub fn has_tui(root: &str, server: &Server) -> bool {
     registry::get(root).ok().flatten().is_some_and(|it| Window::of(root).live_tui(&it, server).is_some()) || is_plain()
 }
 
+/// As `ocmux` does, but it starts nothing.
+pub fn bring_forward(project: &Project) -> Result<()> {
+    if !registry::has(&project.root) {
+        return Ok(());
+    }
+    Window::of(&project.root).pane(Role::Tui).map_or(Ok(()), tmux::bring_forward)
+}
+
 fn login_of(server: &Server) -> String {
     let endpoint = server.endpoint();
     text::short_id(&format!("{} {}", endpoint.url, endpoint.password.as_deref().unwrap_or_default()))

@@ -7,16 +7,19 @@ use serde::{Deserialize, Serialize};
 
 use super::{Core, Notice, guarded};
 use crate::error::{Result, if_found};
-use crate::log;
+use crate::launch::record;
 use crate::opencode::past::{self, PastTurn};
 use crate::opencode::turn::Answer;
 use crate::opencode::{Change, MessageId, Origin, Server, Session, SessionId, sessions};
 use crate::project::{Project, ProjectSession, servers};
 use crate::store::{Journal, Table};
+use crate::{log, text};
 
 const MOST_FOLLOWED: usize = 500;
 /// Lets a job claim its own steps first, and OpenCode 1 store how the last one ended.
 const SETTLING: Duration = Duration::from_millis(150);
+/// A launch that ended unseen is told of for this long.
+const LAUNCH_IS_NEWS_MS: u64 = 24 * 3_600_000;
 const RETRY: Duration = Duration::from_secs(3);
 
 pub(super) struct Followed {
@@ -49,8 +52,14 @@ impl Followed {
     }
 
     pub fn take(&mut self, server: &Server, session: &SessionId, change: &Change, now: Instant) {
+        let is_launched = || record::get(session).is_ok_and(|it| it.is_some());
+        let is_followed = self.follows_all || self.table.contains_key(session);
         match change {
-            _ if !self.follows_all && !self.table.contains_key(session) => {}
+            // Its first review gives it a bookmark.
+            Change::Stopped | Change::Failed(_) if !is_followed && is_launched() => {
+                self.schedule(server, session, now + SETTLING, true)
+            }
+            _ if !is_followed => {}
             Change::StepStarted(step) => self.unclaimed.entry(session.clone()).or_default().push(step.clone()),
             Change::Stopped => self.schedule(server, session, now + SETTLING, false),
             Change::Failed(_) => self.schedule(server, session, now + SETTLING, true),
@@ -87,6 +96,7 @@ impl Followed {
 
 impl Core {
     /// Asks for a `Notice::TurnEnded` for each turn that ends after this time, also while the runner is down.
+    /// Launched sessions are followed unasked.
     pub fn follow(&mut self, session: &ProjectSession, since: u64) {
         if !self.followed.table.contains_key(&session.id) {
             self.followed.bookmark(session, since);
@@ -106,6 +116,10 @@ impl Core {
         }
         let remote = self.remote.clone();
         self.spawn(move || {
+            // One that cannot be read is caught up with at its next turn.
+            let mut launched = record::all().unwrap_or_default();
+            launched.retain(|it| text::now_ms().saturating_sub(it.launched) < LAUNCH_IS_NEWS_MS);
+            projects.extend(launched.iter().map(|it| (it.directory.clone(), it.project())));
             let own = projects
                 .values()
                 .filter(|it| it.machine().is_some() || std::path::Path::new(&it.directory).is_dir())
@@ -116,7 +130,8 @@ impl Core {
             remote.post(move |hub| {
                 let Core { followed, now, .. } = &mut hub.core;
                 for session in recent {
-                    if followed.table.get(&session.id).is_some_and(|it| session.updated >= it.seen) {
+                    let is_launched = || launched.iter().any(|it| it.id == session.id);
+                    if followed.table.get(&session.id).map_or_else(is_launched, |it| session.updated >= it.seen) {
                         followed.schedule(&server, &session.id, *now, true);
                     }
                 }

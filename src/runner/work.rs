@@ -149,8 +149,10 @@ impl Remote {
     pub fn stop(&self, session: &ProjectSession) -> Result<Stopped> {
         let id = session.id.clone();
         let cancelled = self.call(move |core| {
-            let is_turn = |job: &Job| matches!(job.stage, Stage::Sent(_));
-            let running: Vec<_> = core.jobs_of(&id).filter(|(_, job)| is_turn(job)).map(|(id, _)| id).collect();
+            // To its user, a prompt that nothing holds up is running already.
+            let is_leaving = |at, job: &Job| job.is_work() && !core.is_busy(&id) && core.obstacle(at).is_none();
+            let is_turn = |(at, job): &(JobId, &Job)| matches!(job.stage, Stage::Sent(_)) || is_leaving(*at, job);
+            let running: Vec<_> = core.jobs_of(&id).filter(is_turn).map(|(id, _)| id).collect();
             running.into_iter().filter(|&it| core.cancel(it)).collect::<Vec<_>>()
         })?;
         if !cancelled.is_empty() {

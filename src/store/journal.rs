@@ -160,6 +160,10 @@ impl<K: Ord + Clone, V> Table<K, V> {
         self.rows.iter().filter(|(_, row)| is_wanted(row)).map(|(key, _)| key.clone()).collect()
     }
 
+    pub fn remove_where(&mut self, is_doomed: impl Fn(&K, &V) -> bool) {
+        self.changed.extend(self.rows.extract_if(.., |key, row| is_doomed(key, row)).map(|(key, _)| key));
+    }
+
     pub fn edit_where(&mut self, is_wanted: impl Fn(&V) -> bool, mut edit: impl FnMut(&mut V)) {
         for (key, row) in self.rows.iter_mut().filter(|(_, row)| is_wanted(row)) {
             edit(row);

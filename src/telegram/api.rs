@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::wire::{ChatId, IncomingFile, MessageId, Place, Update, User};
+use super::wire::{ChatId, IncomingFile, MessageId, Place, ThreadId, Update, User};
 use super::{Error, Formatted, multipart, url};
 use crate::http::{self, Http, Request, Response};
 
@@ -39,6 +39,8 @@ pub struct SendOptions {
     pub reply_to: Option<MessageId>,
     pub silent: bool,
     pub keyboard: Keyboard,
+    /// Opens the reply box with this hint, in place of a keyboard. Such a message can never be edited.
+    pub asks_reply: Option<String>,
 }
 
 /// Rows of buttons: at most 8 in a row and 100 in all.
@@ -76,6 +78,11 @@ struct Sent {
 #[derive(Deserialize)]
 struct Webhook {
     url: String,
+}
+
+#[derive(Deserialize)]
+struct Topic {
+    message_thread_id: ThreadId,
 }
 
 #[derive(Deserialize)]
@@ -212,6 +219,16 @@ impl Api {
         if bytes.len() as u64 > DOWNLOAD_LIMIT { Err(too_large()) } else { Ok(bytes) }
     }
 
+    /// In a group it takes an admin who may manage topics.
+    pub fn create_topic(&self, chat: ChatId, name: &str) -> Result<ThreadId, Error> {
+        let params = json!({"chat_id": chat, "name": name});
+        self.call("createForumTopic", params, CALL_PATIENCE).map(|it: Topic| it.message_thread_id)
+    }
+
+    pub fn delete_topic(&self, chat: ChatId, thread: ThreadId) -> Result<(), Error> {
+        self.act("deleteForumTopic", json!({"chat_id": chat, "message_thread_id": thread}))
+    }
+
     /// Takes names and descriptions. A name has 1 to 32 of `a-z`, `0-9` and `_`.
     pub fn set_my_commands(&self, commands: &[(&str, &str)]) -> Result<(), Error> {
         let to_wire = |(name, description): &(&str, &str)| json!({"command": name, "description": description});
@@ -301,12 +318,13 @@ impl fmt::Debug for Api {
 }
 
 fn send_params(place: Place, options: &SendOptions) -> Value {
+    let reply_box = |hint| json!({"force_reply": true, "input_field_placeholder": hint});
     json!({
         "chat_id": place.chat,
         "message_thread_id": place.thread,
         "reply_parameters": options.reply_to.map(|id| json!({"message_id": id, "allow_sending_without_reply": true})),
         "disable_notification": options.silent,
-        "reply_markup": markup(&options.keyboard),
+        "reply_markup": options.asks_reply.as_ref().map(reply_box).or_else(|| markup(&options.keyboard)),
     })
 }
 

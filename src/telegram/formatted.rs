@@ -56,6 +56,18 @@ impl Formatted {
     }
 }
 
+impl From<&str> for Formatted {
+    fn from(text: &str) -> Formatted {
+        Formatted::plain(text)
+    }
+}
+
+impl From<String> for Formatted {
+    fn from(text: String) -> Formatted {
+        Formatted::plain(text)
+    }
+}
+
 /// Appends text in a form that survives Telegram, which turns tabs and control characters into single spaces.
 pub(super) fn push_clean(out: &mut String, text: &str) {
     let (mut line_start, mut rest) = (out.len(), text);

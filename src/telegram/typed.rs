@@ -56,7 +56,7 @@ fn style_delimiter(kind: &EntityKind) -> Option<&'static str> {
 }
 
 /// More backticks than any run of them in the code.
-pub(super) fn fence(code: &str, at_least: usize) -> String {
+pub fn fence(code: &str, at_least: usize) -> String {
     let longest_run = code.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     "`".repeat(at_least.max(longest_run + 1))
 }

@@ -24,6 +24,12 @@ macro_rules! ids {
 
 ids!(ChatId, UserId, MessageId, ThreadId);
 
+impl ChatId {
+    pub fn is_group(self) -> bool {
+        self.0 < 0
+    }
+}
+
 /// A field of a message and its name for people. A venue has a `location` too, so it comes first.
 const UNSUPPORTED_KINDS: &[(&str, &str)] = &[
     ("voice", "voice message"),
@@ -106,10 +112,23 @@ pub struct User {
     pub is_bot: bool,
     #[serde(default)]
     pub first_name: String,
+    pub last_name: Option<String>,
     pub username: Option<String>,
     /// Only from `getMe`: false while privacy mode hides most group messages from the bot.
     #[serde(default)]
     pub can_read_all_group_messages: bool,
+    /// Only from `getMe`: whether its private chats have topics.
+    #[serde(default)]
+    pub has_topics_enabled: bool,
+}
+
+impl User {
+    /// `@username`, else the full name.
+    pub fn name(&self) -> String {
+        let full = format!("{} {}", self.first_name, self.last_name.as_deref().unwrap_or_default());
+        let full = Some(full.trim()).filter(|it| !it.is_empty()).unwrap_or("unknown");
+        self.username.as_ref().map_or_else(|| full.into(), |it| format!("@{it}"))
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -140,7 +159,7 @@ pub struct Quote {
 }
 
 /// The name and the type are whatever the sender chose.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct IncomingFile {
     pub id: String,
     pub name: String,
@@ -177,6 +196,16 @@ impl Message {
     /// Outside forums a thread id only names a chain of replies.
     pub fn place(&self) -> Place {
         Place { chat: self.chat.id, thread: self.message_thread_id.filter(|_| self.is_topic_message) }
+    }
+
+    /// `None` for somebody who writes in the name of a group or a channel.
+    pub fn sender(&self) -> Option<&User> {
+        self.from.as_ref().filter(|_| self.sender_chat.is_none())
+    }
+
+    pub fn voice(&self) -> Option<IncomingFile> {
+        let voice = Attachment::deserialize(self.others.get("voice")?).ok()?;
+        Some(IncomingFile { id: voice.file_id, size: voice.file_size, ..IncomingFile::default() })
     }
 
     /// In a topic, a message that replies to nothing comes as a reply to the topic's creation.

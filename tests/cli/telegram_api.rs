@@ -205,8 +205,12 @@ fn a_message_is_sent_tapped_edited_and_deleted() {
     let (telegram, api) = start();
     let question = telegram.say(GROUP, "?").topic(5).send();
     let offset = api.get_updates(None, PATIENCE).unwrap()[0].next_offset();
-    let options =
-        SendOptions { reply_to: Some(MessageId(question.id)), silent: true, keyboard: keyboard("Stop", "s:1") };
+    let options = SendOptions {
+        reply_to: Some(MessageId(question.id)),
+        silent: true,
+        keyboard: keyboard("Stop", "s:1"),
+        asks_reply: None,
+    };
     api.send_typing(TOPIC).unwrap();
     let id = api.send_message(TOPIC, &Formatted::plain("😀 ").code("<a>\tb"), &options).unwrap();
     let sent = telegram.wait_for(GROUP, Some(5), question.id, |_| true, PATIENCE);

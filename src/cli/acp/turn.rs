@@ -48,6 +48,7 @@ pub fn run(open: &Arc<Open>, (turn, running): (Turn, Arc<Running>), prompt: Prom
 impl Relay<'_> {
     fn tell(&mut self, news: News) {
         match news {
+            News::Bridged(_) => {}
             News::Note(line) => self.open.say(&line),
             News::Chosen(server, _) => {
                 self.open.watch(&server);

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 use serde_json::json;
 
+use super::bridge::{self, Bridge};
 use super::interview::{Interview, Keyboard, Next};
 use super::job::{self, News};
 use super::options::Options;
@@ -38,6 +39,8 @@ struct Call {
     /// Printed before the answer, once there is some.
     opening: String,
     chosen: Option<(Server, Box<Session>)>,
+    /// With what is printed before the answer, apart from the recording.
+    bridge: Option<(Box<Bridge>, String)>,
     is_submitted: bool,
     /// The open requests, each with the time when it was asked. The first is the one on the screen.
     open: Vec<(Interview, Instant)>,
@@ -57,6 +60,7 @@ pub fn run(options: Options, prompt: Prompt) -> Result<()> {
         turn: turn.handle(),
         screen: Screen::new(),
         chosen: None,
+        bridge: None,
         is_submitted: false,
         open: Vec::new(),
         keyboard: None,
@@ -77,9 +81,13 @@ pub fn run(options: Options, prompt: Prompt) -> Result<()> {
             outcome.unwrap_or_else(|_| Err(Error::failed("agentp has a bug; please report the lines above"))),
         ));
     });
-    let outcome = call.wait(&messages).and_then(|answer| call.deliver(&answer));
+    let outcome = call.wait(&messages).and_then(|answer| call.deliver(&answer).map(|()| answer));
     call.screen.clear();
-    outcome
+    let (answer, format) = (outcome?, call.options.format);
+    if let Some((bridge, opening)) = call.bridge {
+        bridge.finish(&call.options, opening + &text::with_final_newline(format.text(&answer)) + format.closing());
+    }
+    Ok(())
 }
 
 impl Call {
@@ -95,6 +103,7 @@ impl Call {
             let deadline = self.deadline(began);
             let left = deadline.as_ref().map_or(Duration::MAX, |(at, _)| at.saturating_duration_since(Instant::now()));
             let message = match deadline {
+                Some((_, reason)) if left.is_zero() && self.waits_for_phone(&reason) => None,
                 Some((_, reason)) if left.is_zero() => Some(Message::Stop(reason)),
                 // Before the prompt has left there is nothing to abort, unless the news of it is already on its way.
                 _ if self.stopping.is_some() && !self.is_submitted => match messages.try_recv() {
@@ -141,6 +150,13 @@ impl Call {
         timeout.into_iter().chain(unanswered).min_by_key(|(at, _)| *at)
     }
 
+    /// A request that a chat shows gets another spell of patience.
+    fn waits_for_phone(&mut self, reason: &Error) -> bool {
+        let is_unanswered = reason.kind == Kind::Refused && self.stopping.is_none();
+        let shown = self.open.first_mut().filter(|(it, _)| is_unanswered && bridge::shows(&it.request.id));
+        shown.map(|(_, since)| *since = Instant::now()).is_some()
+    }
+
     /// A second Ctrl-C or the end of our patience. `timeout` and shells send a signal twice, but at once.
     fn is_impatient(&self, reason: &Error) -> bool {
         let least = if reason.kind == Kind::Interrupted { Duration::from_secs(1) } else { ABORT_PATIENCE };
@@ -176,6 +192,11 @@ impl Call {
             News::Chosen(server, session) => {
                 self.emit(&json!({"type": "session", "session": session.id, "title": session.name, "directory": session.directory}))?;
                 self.chosen = Some((server, session));
+            }
+            News::Bridged(bridge) => {
+                let opening = self.opening.clone();
+                self.opening.insert_str(0, &bridge.recording());
+                self.bridge = Some((bridge, opening));
             }
             News::Progress(Progress::Waiting) => {
                 self.screen.set_status("waiting for another turn in this session".into());

@@ -1,6 +1,8 @@
 //! The part of a call that talks to OpenCode. It runs on a thread of its own, so that it can be interrupted.
 
+use super::bridge::Bridge;
 use super::options::{Options, SessionChoice};
+use crate::bot::gateway::Source;
 use crate::error::{Error, Kind, Result};
 use crate::launch::mcp;
 use crate::opencode::turn::{Answer, Order, Progress, Turn};
@@ -11,6 +13,7 @@ use crate::text;
 pub enum News {
     Note(String),
     Chosen(Server, Box<Session>),
+    Bridged(Box<Bridge>),
     Progress(Progress),
 }
 
@@ -44,8 +47,17 @@ pub fn run(options: &Options, prompt: Prompt, mut turn: Turn, is_person: bool, t
         note(format!("The TUI could not be moved to this session: {error}"));
     }
     let id = session.id.clone();
+    let source = Source {
+        project: connection.project().cloned(),
+        url: server.endpoint().url.clone(),
+        session: Some(id.clone()),
+    };
+    let bridge = Bridge::open(options, source)?;
+    // The bot must not tell of an answer that it is handed anyway, or that is kept from it.
+    let origin = if bridge.is_some() || options.forwarding == Some(false) { Origin::Private } else { Origin::Desk };
+    bridge.into_iter().for_each(|it| tell(News::Bridged(it.into())));
     tell(News::Chosen(server.clone(), session.into()));
-    let order = Order { session: id.clone(), prompt, settings, origin: Origin::Desk };
+    let order = Order { session: id.clone(), prompt, settings, origin };
     turn.run(&server, order, &mut |progress| tell(News::Progress(progress))).map_err(|error| {
         match (error.kind == Kind::CutOff).then(|| connection.close_cut_turn(&id)) {
             Some(Err(why)) => {

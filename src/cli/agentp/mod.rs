@@ -1,5 +1,6 @@
 //! `agentp`: a prompt on standard input, its answer on standard output.
 
+mod bridge;
 mod call;
 mod input;
 pub mod interview;
@@ -77,9 +78,7 @@ fn pipe(parsed: &Parsed, input: &mut Input) -> Result<()> {
     if let Some(count) = options.get_last {
         return get_last(&options, count);
     }
-    if options.must_forward {
-        fail!("--tg needs the Telegram bridge, which is not running; leave the flag out");
-    }
+    bridge::check(&options)?;
     let prompt = input.prompt(&options.instruction, &options.files)?;
     call::run(options, prompt)
 }

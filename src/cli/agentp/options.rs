@@ -73,7 +73,9 @@ pub struct Options {
     pub approves_all: bool,
     /// How long a request may wait for an answer from elsewhere; `None` with `--no-ask`.
     pub ask_patience: Option<Duration>,
-    pub must_forward: bool,
+    /// `--tg` or `--no-tg`.
+    pub forwarding: Option<bool>,
+    pub flushes: bool,
 }
 
 #[derive(Default)]
@@ -124,7 +126,8 @@ impl Options {
             timeout: timeout(parsed)?,
             approves_all: parsed.has(&YOLO),
             ask_patience: (!parsed.has(&NO_ASK)).then_some(ask_patience),
-            must_forward: parsed.last_of(&[TG, NO_TG]) == Some(&TG),
+            forwarding: parsed.last_of(&[TG, NO_TG]).map(|it| *it == TG),
+            flushes: parsed.has(&FLUSH),
         })
     }
 }

@@ -3,13 +3,10 @@
 use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag, TagEnd};
 use serde_json::json;
 
+use crate::logbook::{AGENT_RULER, CLOSING_RULER, USER_RULER};
 use crate::opencode::history::Exchange;
 use crate::opencode::turn::Answer;
 use crate::text::with_final_newline;
-
-const USER_RULER: &str = "👤: —————————————————\n";
-const AGENT_RULER: &str = "🤖: —————————————————\n";
-const CLOSING_RULER: &str = "    —————————————————\n";
 
 #[derive(Default, Clone, Copy)]
 pub struct Format {

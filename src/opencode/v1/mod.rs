@@ -143,6 +143,10 @@ impl Api for Adapter {
         self.0.act("PATCH", &route(session, ""), &json!({"permission": ruleset(rules)}))
     }
 
+    fn fork(&self, session: &SessionId) -> Result<Session> {
+        Ok(self.0.session(self.0.post::<SessionShape>(&route(session, "/fork"), &json!({}))?))
+    }
+
     fn rename(&self, session: &SessionId, title: &str) -> Result<()> {
         self.0.act("PATCH", &route(session, ""), &json!({"title": title}))
     }

@@ -170,6 +170,10 @@ impl Api for Adapter {
         self.0.act("PATCH", &route(session, ""), &json!({"permissions": ruleset(rules)}))
     }
 
+    fn fork(&self, session: &SessionId) -> Result<Session> {
+        Ok(self.0.session(self.0.post::<Data<SessionShape>>(&route(session, "/fork"), &json!({}))?.data))
+    }
+
     fn rename(&self, session: &SessionId, title: &str) -> Result<()> {
         self.0.act("PATCH", &route(session, ""), &json!({"title": title}))
     }

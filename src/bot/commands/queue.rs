@@ -1,0 +1,142 @@
+//! The commands that add to a session's queue, empty it, or stop its turn.
+
+use std::time::Duration;
+
+use super::parse;
+use crate::bot::outbox::{Action, Key};
+use crate::bot::prompt::{self, Manner};
+use crate::bot::visit::{Ending, Scene, Visit, say, then};
+use crate::error::{Result, fail};
+use crate::process;
+use crate::runner::{JobId, Stopped};
+
+const MOST_LISTED: usize = 30;
+const ABORT_PATIENCE: Duration = Duration::from_secs(20);
+
+/// The text with each `!!` replaced.
+pub fn expanded(visit: &Visit, text: &str) -> Result<String> {
+    if !parse::repeats(text) {
+        return Ok(text.into());
+    }
+    let last = visit.conversation.as_ref().and_then(|it| it.last.as_ref());
+    match (visit.said.replied.as_ref().filter(|it| !it.text.is_empty()), last) {
+        (Some(replied), _) => Ok(parse::with_repeat(text, &replied.text)),
+        (_, Some(last)) => Ok(parse::with_repeat(text, &last.text.text()?)),
+        _ => fail!("⚠️ !! stands for the message that you reply to, else your last one, and there is none."),
+    }
+}
+
+/// What `!!` has put in is not quoted as well.
+fn send(visit: &Visit, text: &str, manner: Manner) -> Result<Ending> {
+    let replied = visit.said.replied.as_ref().filter(|it| it.file.is_some() || !parse::repeats(text));
+    prompt::send(visit, replied, &expanded(visit, text)?, manner)
+}
+
+pub fn repeat(visit: &Visit) -> Result<Ending> {
+    send(visit, parse::REPEAT, Manner::Plain)
+}
+
+pub fn note(visit: &Visit, text: &str) -> Result<Ending> {
+    send(visit, text, Manner::Note)
+}
+
+pub fn comment(_: &Visit, _: &str) -> Result<Ending> {
+    then(|_| Ok(()))
+}
+
+pub fn queue(visit: &Visit, text: &str) -> Result<Ending> {
+    if text.is_empty() {
+        return list(visit);
+    }
+    let (place, replied) = (visit.said.place, visit.said.replied.as_ref().map(|it| it.id));
+    let last = visit.conversation.as_ref().and_then(|it| it.last.as_ref());
+    let meant = replied.or(last.and_then(|it| it.id)).filter(|_| text == parse::REPEAT);
+    let position = visit.line.call(move |bot, core| {
+        let same =
+            bot.errands.table.iter().find(|(_, it)| it.place == place && meant.is_some() && it.asked_in == meant);
+        same.map(|(id, _)| *id)
+            .filter(|id| core.jobs().get(id).is_some_and(|it| !it.has_started()))
+            .map(|id| core.position(id))
+    })?;
+    match position {
+        Some(position) => say(format!("📥 That message is queued already, at position {position}.")),
+        None if last.is_some_and(|it| it.was_queued && meant.is_some() && it.id == meant) => {
+            then(|scene| {
+                scene.conversation()?.last.iter_mut().for_each(|it| it.was_queued = false);
+                scene.say("📥 That message was queued by itself, and has gone to the agent. Repeat this to send it once more.");
+                Ok(())
+            })
+        }
+        None => send(visit, text, Manner::Queued),
+    }
+}
+
+fn list(visit: &Visit) -> Result<Ending> {
+    let session = visit.session()?;
+    then(move |scene| {
+        let waiting: Vec<_> =
+            scene.core.jobs_of(&session.id).filter(|(_, it)| it.is_work() && !it.has_started()).collect();
+        let mut words = if waiting.is_empty() {
+            "📥 The queue is empty.".into()
+        } else {
+            format!("📥 {} queued:", waiting.len())
+        };
+        let mut keys = Vec::new();
+        for (number, (id, job)) in (1..).zip(waiting).take(MOST_LISTED) {
+            let label = scene
+                .bot
+                .errands
+                .table
+                .get(&id)
+                .map_or_else(|| format!("(from the {})", job.owner), |it| it.label.clone());
+            words += &format!("\n{number}. {label}");
+            keys.push(Key::new(&format!("Unqueue {number}"), Action::Unqueue(id)));
+        }
+        let post = scene.reply().about(Some(session)).keys(keys.chunks(3).map(<[_]>::to_vec).collect());
+        scene.bot.outbox.say(post, words);
+        Ok(())
+    })
+}
+
+pub fn flush(visit: &Visit, _: &str) -> Result<Ending> {
+    let session = visit.session()?;
+    then(move |Scene { bot, core, said }| {
+        let asked_here = |id: &JobId| bot.errands.table.get(id).is_some_and(|it| it.place == said.place);
+        let waiting = core.jobs().iter().filter(|(_, it)| it.is_work() && !it.has_started());
+        let ours = waiting.filter(|(id, it)| {
+            it.session.id == session.id || (it.session.project.root == session.project.root && asked_here(id))
+        });
+        let doomed: Vec<_> = ours.map(|(id, _)| *id).collect();
+        doomed.iter().for_each(|id| bot.withdraw(core, *id));
+        let held = bot.parcels.drop_held(&session.project.root);
+        let words = format!("🧹 Dropped {} queued and {held} held.", doomed.len());
+        bot.outbox.say(crate::bot::outbox::Post::to(said.place).replying(said.id), words);
+        Ok(())
+    })
+}
+
+pub fn cancel(visit: &Visit, _: &str) -> Result<Ending> {
+    let (session, place) = (visit.session()?, visit.said.place);
+    let ours: Vec<JobId> = visit.line.call(move |bot, _| bot.errands.table.keys_where(|it| it.place == place))?;
+    match visit.line.remote.stop(&session)? {
+        Stopped::Nothing => say("ℹ️ No turn is running. /queue lists what is waiting."),
+        // The prompt's own end confirms it.
+        Stopped::Jobs(jobs) if jobs.iter().any(|it| ours.contains(it)) => then(|_| Ok(())),
+        Stopped::Jobs(jobs) => {
+            let are_over = || {
+                let jobs = jobs.clone();
+                visit
+                    .line
+                    .remote
+                    .call(move |core| !jobs.iter().any(|it| core.jobs().contains_key(it)))
+                    .ok()
+                    .filter(|it| *it)
+            };
+            if process::poll(ABORT_PATIENCE, are_over).is_none() {
+                fail!("OpenCode has not confirmed the abort, so the turn may still be running; try again");
+            }
+            say("✅ Cancelled.")
+        }
+        Stopped::Turn => say("✅ Cancelled."),
+    }
+}

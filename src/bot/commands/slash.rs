@@ -1,0 +1,41 @@
+//! `//name`: OpenCode's own commands, the user's, and the TUI's.
+
+use super::{review, sessions};
+use crate::bot::visit::{Ending, Visit, say};
+use crate::error::{Kind, Result, fail};
+use crate::opencode::SlashCommand;
+use crate::runner::Task;
+use crate::text;
+
+pub fn run(visit: &Visit, name: &str, arguments: &str) -> Result<Ending> {
+    let session = visit.session()?;
+    let server = visit.server(&session)?;
+    let (known, done) = (server.commands()?, format!("✅ /{name} submitted."));
+    if let Some(&name) = text::named(&known, name, String::as_str).first() {
+        // OpenCode would run it in a shell, and ask nobody.
+        if arguments.contains("!`") {
+            fail!("a command's arguments may not hold !`…`; ask the agent to run it instead");
+        }
+        visit.refuse_if_busy(&session)?;
+        let command = SlashCommand { name: name.clone(), arguments: arguments.into() };
+        return review::chore(session, Task::Command(command), done.into());
+    }
+    match &*name.to_lowercase() {
+        "new" | "clear" => sessions::new(visit, arguments),
+        "fork" => sessions::fork(visit, arguments),
+        "compact" | "summarize" => review::compact(visit, arguments),
+        "undo" => review::undo(visit, arguments),
+        "redo" => review::redo(visit, arguments),
+        other => {
+            visit.refuse_if_busy(&session)?;
+            visit.begin_once()?;
+            let others = format!("These need no TUI: new, compact, undo, redo, fork, {}", known.join(", "));
+            match server.tui_command(other) {
+                Ok(true) => say(done),
+                Ok(false) => fail!("the server has no command /{name}, and no TUI can be reached. {others}"),
+                Err(error) if error.kind == Kind::NotFound => fail!("OpenCode has no command /{name}. {others}"),
+                Err(error) => Err(error),
+            }
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! What a chat hears of turns that it did not ask for.
+
+use super::conversations::Notify;
+use super::outbox::Post;
+use super::parcels::Parcel;
+use super::{Bot, complaint};
+use crate::launch::record;
+use crate::opencode::past::PastTurn;
+use crate::opencode::summary::Summary;
+use crate::opencode::{Activity, Change, Origin, Session, SessionId};
+use crate::project::ProjectSession;
+use crate::runner::Core;
+use crate::store::Blob;
+use crate::telegram::{Formatted, Place};
+use crate::text;
+
+impl Bot {
+    pub(super) fn take_other_turn(&mut self, core: &mut Core, session: &Session, turn: &PastTurn) {
+        let of = ProjectSession::of(session);
+        self.retrying.remove(&session.id);
+        match (turn.origin, self.place_of(&session.id)) {
+            (Origin::Private | Origin::Job, _) => {}
+            (Origin::Background, Some(place)) => match &turn.outcome {
+                Ok(answer) => self.parcels.send(core, place, Parcel::answer(&of, answer)),
+                Err(error) => drop(self.outbox.say(Post::to(place).about(Some(of)), complaint(error))),
+            },
+            _ if session.parent.is_some() || self.killed.remove(&session.id) || !self.wants_notice(&session.id) => {}
+            _ => self.place_for(&of).into_iter().for_each(|place| self.tell_stop(core, place, session, turn)),
+        }
+    }
+
+    fn wants_notice(&self, session: &SessionId) -> bool {
+        let is_launched = || record::get(session).is_ok_and(|it| it.is_some());
+        match self.conversations.notify() {
+            Notify::All => true,
+            Notify::Launched => is_launched(),
+            // A session's own topic would otherwise stay empty.
+            Notify::Off => {
+                self.conversations.table.values().any(|it| !it.is_owner && it.session.id == *session) && is_launched()
+            }
+        }
+    }
+
+    fn tell_stop(&mut self, core: &mut Core, place: Place, session: &Session, turn: &PastTurn) {
+        let of = ProjectSession::of(session);
+        let mark = if turn.outcome.is_ok() { "✅ " } else { "❌ " };
+        let heading =
+            Formatted::plain(mark).bold(text::one_line(&session.name, 200)).text(format!(" · {}\n", of.project.name()));
+        let parcel = match &turn.outcome {
+            Ok(answer) => Parcel { text: Blob::Inline(answer.final_text().into()), ..Parcel::answer(&of, answer) },
+            Err(_) => Parcel::answer(&of, &Default::default()),
+        };
+        let problem = turn.outcome.as_ref().err().map(|it| it.message.clone());
+        self.parcels.send(core, place, Parcel { heading, stop: Some(Stop { problem }), ..parcel });
+    }
+
+    pub(super) fn take_change(&mut self, core: &mut Core, session: &SessionId, change: &Change) {
+        match change {
+            // The summary that replaces the history does not keep the exact forms.
+            Change::Activity(Activity::Compaction) => drop(self.conversations.briefed.remove(session)),
+            Change::Deleted => drop((self.conversations.briefed.remove(session), self.killed.remove(session))),
+            Change::Stopped => self.retrying.retain(|it| it != session),
+            Change::Activity(Activity::Retry { reason, .. }) if self.retrying.insert(session.clone()) => {
+                let Some(record) = record::get(session).ok().flatten() else { return };
+                let of = ProjectSession { project: record.project(), id: record.id };
+                let has_progress = core.jobs_of(session).any(|(id, _)| self.errands.live.contains_key(&id));
+                let Some(place) = self.place_for(&of).filter(|_| !has_progress && self.wants_notice(session)) else {
+                    return;
+                };
+                let words =
+                    Formatted::plain("⚠️ ").bold(record.title).text(format!(" is held up, and keeps trying: {reason}"));
+                self.outbox.say(Post::to(place).about(Some(of)), words);
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Makes a parcel a stop notice.
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
+pub struct Stop {
+    problem: Option<String>,
+}
+
+impl Stop {
+    /// The lines between the title and the text. It asks the server, so it is not for the loop.
+    pub fn facts(&self, session: &ProjectSession) -> Formatted {
+        let summary = crate::project::servers::find(&session.project).and_then(|it| Summary::read(&it, &session.id));
+        let context = summary.map(|it| format!(" · {}", it.context())).unwrap_or_default();
+        let facts = Formatted::default().code(&session.id.0).text(context).text("\nReply to this to continue it.\n\n");
+        facts.text(self.problem.as_deref().unwrap_or_default())
+    }
+}

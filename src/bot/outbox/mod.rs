@@ -1,0 +1,161 @@
+//! Everything that the bot says, stored until Telegram has taken it. A post has one thing due at most, so a newer
+//! revision replaces one that has not left yet.
+
+mod post;
+mod sending;
+
+use std::collections::HashMap;
+
+use self::post::Due;
+pub use self::post::{Action, Key, Post, PostId, Trace};
+use self::sending::Lane;
+use crate::error::Result;
+use crate::store::{Batch, Blob, Journal, Table};
+use crate::telegram::{ChatId, Formatted, MessageId, Place};
+
+/// A longer text goes as its start and a file.
+pub const MOST_PIECES: usize = 5;
+const MOST_WITH_KEYS: usize = 200;
+const MOST_TRACES: usize = 2000;
+
+pub struct Outbox {
+    posts: Table<PostId, Post>,
+    traces: Table<(ChatId, MessageId), (PostId, Trace)>,
+    lanes: HashMap<ChatId, Lane>,
+    last_id: u64,
+}
+
+impl Outbox {
+    pub fn open(journal: &Journal) -> Result<Outbox> {
+        let posts: Table<PostId, Post> = journal.table("bot.posts")?;
+        let mut lanes = HashMap::<_, Lane>::new();
+        for (id, post) in posts.iter().filter(|(_, it)| it.due.is_some()) {
+            lanes.entry(post.place.chat).or_default().queue.push(*id);
+        }
+        // Old messages still have buttons, so no id may come again.
+        let last_id = posts.keys().last().map_or(0, |it| it.0).max(crate::text::now_ms() * 100);
+        Ok(Outbox { posts, traces: journal.table("bot.traces")?, lanes, last_id })
+    }
+
+    pub fn save(&mut self, batch: &mut Batch) {
+        batch.take(&mut self.posts);
+        batch.take(&mut self.traces);
+    }
+
+    /// A text of any length.
+    pub fn say(&mut self, post: Post, words: impl Into<Formatted>) -> Vec<PostId> {
+        let words = words.into();
+        self.say_pieces(post, words.split(), || ("message.txt".into(), Blob::Inline(words.text)))
+    }
+
+    /// Only the first piece is a reply and makes a sound, and only the last has the buttons.
+    pub fn say_pieces(
+        &mut self,
+        post: Post,
+        pieces: Vec<Formatted>,
+        whole: impl FnOnce() -> (String, Blob),
+    ) -> Vec<PostId> {
+        let mut parts: Vec<_> = pieces.into_iter().map(Due::Text).collect();
+        if parts.len() > MOST_PIECES {
+            let (name, content) = whole();
+            parts.truncate(1);
+            parts.push(Due::File { name, content, caption: "That was the start. All of it is in this file.".into() });
+        }
+        let last = parts.len().saturating_sub(1);
+        let put = |(at, due)| {
+            let piece = if at == 0 { post.clone() } else { post.clone().replying(None).silent() };
+            self.put(if at == last { piece } else { Post { page: None, ..piece.keys(Vec::new()) } }, due)
+        };
+        parts.into_iter().enumerate().map(put).collect()
+    }
+
+    /// A text that fits one message.
+    pub fn show(&mut self, post: Post, words: Formatted) -> PostId {
+        self.put(post, Due::Text(words))
+    }
+
+    pub fn send_file(&mut self, post: Post, name: &str, content: Blob, caption: &str) -> PostId {
+        let caption = Formatted::plain(crate::text::start_of(caption, 500));
+        self.put(post, Due::File { name: name.into(), content, caption })
+    }
+
+    fn put(&mut self, post: Post, due: Due) -> PostId {
+        self.last_id += 1;
+        let id = PostId(self.last_id);
+        if !post.keys.is_empty() {
+            let loose = self.posts.keys_where(|it| !it.is_kept && it.due.is_none());
+            loose.iter().rev().skip(MOST_WITH_KEYS).for_each(|old| drop(self.posts.remove(old)));
+        }
+        self.posts.insert(id, post);
+        self.change(id, |post| post.due = Some(due));
+        id
+    }
+
+    fn change(&mut self, id: PostId, change: impl FnOnce(&mut Post)) {
+        let Some(post) = self.posts.get_mut(&id) else { return };
+        change(post);
+        self.lanes.entry(post.place.chat).or_default().note_due(id);
+    }
+
+    pub fn revise(&mut self, id: PostId, words: Formatted, keys: Vec<Vec<Key>>) {
+        self.change(id, |post| (post.due, post.keys) = (Some(Due::Text(words)), keys));
+    }
+
+    /// The last revision.
+    pub fn finish(&mut self, id: PostId, words: Formatted) {
+        self.revise(id, words, Vec::new());
+        self.let_go(id);
+    }
+
+    /// It stays as it is, or is about to be.
+    pub fn let_go(&mut self, id: PostId) {
+        self.change(id, |post| (post.is_kept, post.is_minor) = (false, false));
+    }
+
+    pub fn delete(&mut self, id: PostId) {
+        self.change(id, |post| (post.due, post.keys) = (Some(Due::Delete), Vec::new()));
+        self.let_go(id);
+    }
+
+    pub fn remove_keys(&mut self, id: PostId) {
+        self.change(id, |post| {
+            (post.keys, post.page, post.due) = (Vec::new(), None, post.due.take().or(Some(Due::Keys)))
+        });
+    }
+
+    pub fn turn_page(&mut self, id: PostId, page: usize) {
+        self.change(id, |post| (post.page, post.due) = (Some(page), post.due.take().or(Some(Due::Keys))));
+    }
+
+    /// The live button that has this data.
+    pub fn pressed(&self, chat: ChatId, data: &str) -> Option<(PostId, Place, Action)> {
+        let (id, code) = data.split_once(':')?;
+        let id = PostId(id.parse().ok()?);
+        let post = self.posts.get(&id).filter(|it| it.place.chat == chat)?;
+        Some((id, post.place, post.action(code)?))
+    }
+
+    pub fn session_behind(&self, id: PostId) -> Option<crate::project::ProjectSession> {
+        self.posts.get(&id)?.trace.session.clone()
+    }
+
+    pub fn trace(&self, chat: ChatId, message: MessageId) -> Option<&Trace> {
+        self.traces.get(&(chat, message)).map(|(_, trace)| trace)
+    }
+
+    fn leave_trace(&mut self, id: PostId, post: &Post) {
+        let Some(message) = post.message.filter(|_| post.trace != Trace::default()) else { return };
+        self.traces.insert((post.place.chat, message), (id, post.trace.clone()));
+        if self.traces.len() > MOST_TRACES + MOST_TRACES / 10 {
+            let mut ages: Vec<_> = self.traces.values().map(|(id, _)| *id).collect();
+            let oldest_kept = *ages.select_nth_unstable(MOST_TRACES / 10).1;
+            self.traces.remove_where(|_, (id, _)| *id < oldest_kept && !self.posts.contains_key(id));
+        }
+    }
+
+    /// A supergroup numbers its messages afresh.
+    pub fn forget_message_ids(&mut self, chat: ChatId) {
+        self.traces.remove_where(|key, _| key.0 == chat);
+        self.posts.edit_where(|it| it.place.chat == chat, |it| (it.message, it.reply_to) = (None, None));
+    }
+}

@@ -1,0 +1,212 @@
+//! Takes posts to Telegram: one call at a time for each chat, in order, and again until it has worked.
+
+use std::time::{Duration, Instant};
+
+use super::post::Due;
+use super::{Outbox, Post, PostId};
+use crate::bot::access::Paired;
+use crate::bot::{Bot, legacy};
+use crate::runner::Core;
+use crate::telegram::{Api, ChatId, Error, Formatted, MessageId, Place, SendOptions};
+use crate::{log, text};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(15);
+const CLOSED_PAUSE: Duration = Duration::from_secs(600);
+/// A chat that has blocked the bot for this long does not want the rest.
+const CLOSED_FOR_GOOD_MS: u64 = 7 * 24 * 3_600_000;
+/// How long every post keeps to the published limits after Telegram has complained.
+const CAUTION: Duration = Duration::from_secs(60);
+
+#[derive(Default)]
+pub(super) struct Lane {
+    /// In the order in which they became due.
+    pub queue: Vec<PostId>,
+    /// The post that is on its way, and whether it has changed since it left.
+    flight: Option<(PostId, bool)>,
+    last_write: Option<Instant>,
+    paused: Option<(Instant, Error)>,
+    failures: u32,
+    cautious_until: Option<Instant>,
+}
+
+impl Lane {
+    pub fn note_due(&mut self, id: PostId) {
+        self.flight.iter_mut().filter(|it| it.0 == id).for_each(|it| it.1 = true);
+        if !self.queue.contains(&id) {
+            self.queue.push(id);
+        }
+    }
+
+    /// Progress leaves room in the flood limits for what matters.
+    fn gap(&self, post: &Post, now: Instant) -> Duration {
+        let limit = Duration::from_secs(if post.place.chat.is_group() { 3 } else { 1 });
+        match (post.is_minor, self.cautious_until.is_some_and(|it| it > now)) {
+            (true, true) => limit * 4,
+            (true, false) => limit * 3 / 2,
+            (false, true) => limit,
+            (false, false) => Duration::ZERO,
+        }
+    }
+}
+
+impl Outbox {
+    pub fn is_sending(&self) -> bool {
+        self.lanes.values().any(|it| it.flight.is_some())
+    }
+
+    /// Telegram is back.
+    pub fn retry_now(&mut self) {
+        self.lanes.values_mut().for_each(|it| drop(it.paused.take_if(|(_, why)| matches!(why, Error::Transient(_)))));
+    }
+
+    /// Somebody has written there, so it no longer blocks the bot.
+    pub fn reopen(&mut self, chat: ChatId) {
+        let lane = self.lanes.get_mut(&chat);
+        lane.and_then(|it| it.paused.take_if(|(_, why)| matches!(why, Error::ChatUnreachable(_))));
+    }
+
+    /// The post that each free chat should get now.
+    fn next_posts(&mut self, core: &mut Core) -> Vec<PostId> {
+        let Outbox { posts, lanes, .. } = self;
+        let mut next = Vec::new();
+        for lane in lanes.values_mut().filter(|it| it.flight.is_none() && !it.queue.is_empty()) {
+            lane.queue.retain(|id| {
+                let Some(post) = posts.get(id) else { return false };
+                let is_needless = post.message.is_none() && matches!(post.due, Some(Due::Delete | Due::Keys));
+                let is_due = post.due.is_some() && !is_needless;
+                if !is_due && !post.is_kept && post.keys.is_empty() {
+                    posts.remove(id);
+                }
+                is_due
+            });
+            let waiting = lane.queue.iter().filter_map(|id| Some((*id, posts.get(id)?)));
+            let Some((id, post)) = waiting.min_by_key(|(_, it)| (it.is_minor, !it.is_minor && it.message.is_some()))
+            else {
+                continue;
+            };
+            let earliest =
+                lane.last_write.map(|it| it + lane.gap(post, core.now)).max(lane.paused.as_ref().map(|it| it.0));
+            if earliest.is_none_or(|it| core.is_due(it)) {
+                lane.flight = Some((id, false));
+                next.push(id);
+            }
+        }
+        next
+    }
+}
+
+impl Bot {
+    pub(in crate::bot) fn start_sending(&mut self, core: &mut Core) {
+        for id in self.outbox.next_posts(core) {
+            let Some(post) = self.outbox.posts.get(&id).cloned() else { continue };
+            let chat = post.place.chat;
+            if !self.may_write(&Paired::now(), chat) {
+                log::warn(format!("chat {chat} is not allowed, so what was meant for it is dropped"));
+                let dropped = self.outbox.lanes.remove(&chat).into_iter().flat_map(|it| it.queue);
+                dropped.for_each(|id| drop(self.outbox.posts.remove(&id)));
+                continue;
+            }
+            let (settings, line) = (self.settings.clone(), self.line.clone());
+            let place = Place { chat: self.chats.current_id(chat), ..post.place };
+            core.spawn(move || {
+                let outcome = crate::runner::guarded(|| Ok(send(&settings.api, id, &post, place)));
+                let outcome = outcome.unwrap_or_else(|bug| Err(Error::Refused(bug.message)));
+                if let (Ok(_), Some(Due::Text(words))) = (&outcome, &post.due) {
+                    legacy::log_message(&settings, "out", chat, None, &words.text);
+                }
+                line.post(move |bot, core| bot.take_receipt(core, chat, outcome));
+            });
+        }
+    }
+
+    fn take_receipt(&mut self, core: &mut Core, chat: ChatId, outcome: Result<MessageId, Error>) {
+        let Outbox { posts, lanes, .. } = &mut self.outbox;
+        let Some(lane) = lanes.get_mut(&chat) else { return };
+        let Some((id, is_revised)) = lane.flight.take() else { return };
+        (lane.last_write, lane.paused) = (Some(core.now), None);
+        let failures = std::mem::take(&mut lane.failures);
+        let Some(post) = posts.get_mut(&id) else { return };
+        let mut pause = |wait, why| lane.paused = Some((core.now + wait, why));
+        match outcome {
+            Ok(message) => {
+                let is_new = post.message.replace(message).is_none();
+                post.due.take_if(|_| !is_revised);
+                // To the back, so that one busy post does not starve the others.
+                lane.queue.retain(|it| *it != id);
+                lane.queue.push(id);
+                if is_new {
+                    let post = Post { due: None, keys: Vec::new(), ..post.clone() };
+                    self.outbox.leave_trace(id, &post);
+                }
+            }
+            Err(why @ Error::RateLimited(wait)) => {
+                pause(wait, why);
+                lane.cautious_until = Some(core.now + wait + CAUTION).filter(|_| failures > 0 || chat.is_group());
+                lane.failures = failures + 1;
+            }
+            Err(why @ (Error::Transient(_) | Error::BadToken)) => {
+                log::debug(|| format!("sending to chat {chat} again later: {why}"));
+                pause((FIRST_PAUSE * (1 << failures.min(8))).min(LONGEST_PAUSE), why);
+                lane.failures = failures + 1;
+            }
+            Err(why @ Error::ChatUnreachable(_)) if text::now_ms().saturating_sub(post.made) < CLOSED_FOR_GOOD_MS => {
+                log::warn(format!("chat {chat}: {why}; its messages wait until somebody writes there"));
+                pause(CLOSED_PAUSE, why);
+            }
+            Err(Error::Migrated(new)) if self.chats.current_id(chat) != new => self.migrate(chat, new),
+            Err(Error::TopicGone) if post.place.thread.is_some() => {
+                let gone = post.place;
+                posts.edit_where(
+                    |it| it.place == gone,
+                    |it| (it.place.thread, it.message, it.reply_to) = (None, None, None),
+                );
+                self.conversations.table.remove(&gone);
+            }
+            // The user has deleted it, but its buttons are still needed.
+            Err(Error::MessageGone) if post.is_kept && !post.is_minor => post.message = None,
+            Err(Error::MessageGone) => drop(posts.remove(&id)),
+            Err(why) => {
+                log::error(format!("Telegram refused a message for chat {chat}: {why}"));
+                let is_apology = matches!(&post.due, Some(Due::Text(it)) if it.text.starts_with(APOLOGY));
+                match post.message.is_some() || post.is_minor || is_apology {
+                    true => drop(post.due.take_if(|_| !is_revised)),
+                    false => (post.due, post.asks_reply) = (Some(Due::Text(format!("{APOLOGY}{why}").into())), None),
+                }
+            }
+        }
+    }
+}
+
+const APOLOGY: &str = "❌ Telegram refused a message of mine (/markdown sends the last answer as a file): ";
+
+fn send(api: &Api, id: PostId, post: &Post, place: Place) -> Result<MessageId, Error> {
+    let (keyboard, chat) = (post.keyboard(id), place.chat);
+    let options =
+        SendOptions { reply_to: post.reply_to, silent: post.is_silent, keyboard, asks_reply: post.asks_reply.clone() };
+    let show = |words: &Formatted| match post.message {
+        Some(message) => api.edit_message_text(chat, message, words, &options.keyboard).map(|()| message),
+        None => api.send_message(place, words, &options),
+    };
+    match (&post.due, post.message) {
+        (Some(Due::Text(words)), _) => show(words).or_else(|error| match error {
+            Error::Formatting(_) | Error::Refused(_) if !words.entities.is_empty() => show(&words.text.as_str().into()),
+            other => Err(other),
+        }),
+        (Some(Due::File { name, content, caption }), _) => {
+            let bytes = content.bytes().map_err(|error| Error::Refused(error.message))?;
+            api.send_document(place, name, &bytes, caption, &options)
+        }
+        (Some(Due::Keys), Some(message)) => {
+            api.edit_message_reply_markup(chat, message, &options.keyboard).map(|()| message)
+        }
+        // After 48 hours it cannot be deleted, but it can still lose its buttons.
+        (Some(Due::Delete), Some(message)) => match api.delete_message(chat, message) {
+            Err(Error::MessageGone) if text::now_ms().saturating_sub(post.made) > 47 * 3_600_000 => {
+                api.edit_message_reply_markup(chat, message, &[]).map(|()| message)
+            }
+            other => other.map(|()| message),
+        },
+        _ => Err(Error::MessageGone),
+    }
+}
