@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod delegation;
 mod footprint;
 mod launch;
 mod measure;
@@ -18,6 +19,7 @@ const SUBJECTS: &[(&str, fn())] = &[
     ("scale", scale::run),
     ("ocmux", ocmux::run),
     ("launch", launch::run),
+    ("delegation", delegation::run),
     ("footprint", footprint::run),
 ];
 

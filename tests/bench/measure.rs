@@ -11,7 +11,7 @@ use crate::support::{Project, Run, tool_folder};
 const REST: Duration = Duration::from_millis(150);
 
 /// The milliseconds that each round of a job took.
-pub struct Times(Vec<f64>);
+pub struct Times(pub Vec<f64>);
 
 impl Times {
     pub fn median(&self) -> f64 {
