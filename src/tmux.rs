@@ -1,9 +1,11 @@
 //! The only door to tmux. Windows and panes are found by options of our own and addressed by id.
 
 pub mod desk;
+pub mod marks;
 
 use std::env;
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use crate::error::{Context, Result, fail};
 use crate::process::{self, Pid};
@@ -158,8 +160,13 @@ pub fn close_window(window: &str) -> Result<()> {
 
 /// Shows a line to the user, in the tmux that this process runs in, else in the default one.
 pub fn announce(message: &str) {
-    let line = literal(&text::printable(&text::one_line(message, 200))).replace('%', "%%").replace("#[", "# [");
-    let mut tmux = command(&[&["display-message", "-d", "15000", &line]]);
+    flash(message, Duration::from_secs(15));
+}
+
+/// As `announce`, for so long.
+pub fn flash(message: &str, time: Duration) {
+    let line = label(&text::one_line(message, 200)).replace('%', "%%");
+    let mut tmux = command(&[&["display-message", "-d", &time.as_millis().to_string(), &line]]);
     tmux.envs(env::var_os("TMUX").map(|inside| ("TMUX", inside)));
     // With no tmux or no client there is nobody to tell.
     let _ = tmux.output();
@@ -190,6 +197,11 @@ fn command(chain: &[&[&str]]) -> Command {
         );
     }
     tmux
+}
+
+/// Escapes text that tmux draws, where it also obeys styles.
+fn label(text: &str) -> String {
+    literal(&text::printable(text).replace("#[", "# ["))
 }
 
 /// Escapes text for an argument in which tmux expands formats. A run of `#` before `[` is kept as it is there.

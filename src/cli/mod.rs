@@ -18,6 +18,7 @@ mod print;
 mod questions;
 mod runner;
 mod sessions;
+mod status;
 mod tgagentp;
 mod vim;
 mod workers;

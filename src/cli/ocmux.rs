@@ -7,6 +7,7 @@ use std::path::Path;
 use serde_json::json;
 
 use super::flags::{Command, Flag, Parsed};
+use super::status::{self, States};
 use super::{machines, open, print};
 use crate::error::{Context, Error, Result, fail};
 use crate::opencode::{elsewhere, program};
@@ -32,12 +33,31 @@ const SERVE: Command = Command {
 const KILL: Command = Command::new("kill", "[DIR]", "Stop the project and close its window", &[LONG]);
 const RESURRECT: Command =
     Command::new("resurrect", "[DIR]", "Stop the project and start it afresh", &[LONG, PRINT_LOGS]);
-const LIST: Command = Command::new("list", "", "List the projects and whether their servers answer", &[LONG, JSON]);
+const LIST: Command = Command::new(
+    "list",
+    "",
+    "List the projects, whether their servers answer, and what their agents do",
+    &[LONG, JSON],
+);
 const LOGS: Command = Command::new("logs", "[DIR]", "Print the server's log", &[]);
 const ENV: Command = Command::new("env", "[DIR]", "Print shell exports for reaching the project's server", &[]);
 
 pub const COMMAND: Command = Command {
-    subcommands: &[&SERVE, &open::COMMAND, &KILL, &RESURRECT, &LIST, &LOGS, &ENV, &machines::ADD, &machines::REMOVE],
+    subcommands: &[
+        &SERVE,
+        &open::COMMAND,
+        &KILL,
+        &RESURRECT,
+        &LIST,
+        &status::STATUS,
+        &status::NEXT,
+        &status::PICK,
+        &status::TMUX_CONF,
+        &LOGS,
+        &ENV,
+        &machines::ADD,
+        &machines::REMOVE,
+    ],
     ..Command::new(
         "ocmux",
         "[COMMAND] [DIR]",
@@ -74,6 +94,9 @@ fn execute(arguments: Vec<OsString>) -> Result<()> {
     }
     if parsed.is(&machines::REMOVE) {
         return machines::remove(&parsed);
+    }
+    if let Some(outcome) = status::run(&parsed) {
+        return outcome;
     }
     if parsed.is(&open::COMMAND) {
         return open::run(&parsed);
@@ -188,20 +211,22 @@ fn last(parsed: &Parsed) -> Result<()> {
 }
 
 fn list(parsed: &Parsed) -> Result<()> {
-    let projects = project::list()?;
+    let (projects, states) = (project::list()?, States::read()?);
+    let state = |project: &Listed| states.of_project(&Project::rooted_at(&project.directory).id());
     let status = |project: &Listed| if project.is_alive { "alive" } else { "dead" };
     if parsed.has(&JSON) {
         let machine = |project: &Listed| Project::rooted_at(&project.directory).machine().map(String::from);
-        let row =
-            |it| json!({"status": status(it), "url": it.address, "directory": it.directory, "machine": machine(it)});
+        let row = |it| json!({"status": status(it), "state": state(it), "url": it.address, "directory": it.directory, "machine": machine(it)});
         return print::json(&projects.iter().map(row).collect::<Vec<_>>());
     }
     if projects.is_empty() {
         return print::out("No opencode servers running.\n");
     }
-    let rows = projects.iter().map(|it| [it.address.clone(), it.directory.clone(), status(it).into()]);
+    let rows = projects
+        .iter()
+        .map(|it| [it.address.clone(), it.directory.clone(), status(it).into(), state(it).word().into()]);
     print::out(&text::table(
-        &[["URL", "Directory", "Status"].map(String::from)].into_iter().chain(rows).collect::<Vec<_>>(),
+        &[["URL", "Directory", "Status", "Agents"].map(String::from)].into_iter().chain(rows).collect::<Vec<_>>(),
     ))
 }
 

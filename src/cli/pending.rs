@@ -1,8 +1,6 @@
 //! `agentp pending` and `agentp reply`: what any agent has stopped to ask, and its answer. Neither needs the runner.
 
 use std::collections::HashSet;
-use std::sync::mpsc::{self, Receiver};
-use std::thread;
 
 use serde::Serialize;
 
@@ -10,10 +8,10 @@ use super::agentp::{DIRECTORY, SERVER, interview, target};
 use super::flags::{Command, Flag, Parsed};
 use super::print;
 use crate::error::{Context, Kind, Result, fail};
-use crate::opencode::pending::{Pending, Survey};
+use crate::opencode::pending::Pending;
 use crate::opencode::{Asks, Question, Reply, Request, SessionId};
 use crate::project::servers::{self, Running};
-use crate::project::{Connection, plain};
+use crate::project::{Connection, plain, standing};
 use crate::text;
 
 const JSON: Flag = Flag::new("json", "", "Print a JSON array");
@@ -74,9 +72,9 @@ pub fn reply(parsed: &Parsed) -> Result<()> {
     }
 }
 
-/// Each server's requests as soon as it has told them, so that one that hangs holds up no other.
-fn survey(parsed: &Parsed) -> Result<Receiver<Result<Vec<Pending>>>> {
-    let (target, (sender, outcomes)) = (target(parsed, None)?, mpsc::channel());
+/// Each server's requests, as soon as it has told them.
+fn survey(parsed: &Parsed) -> Result<impl Iterator<Item = Result<Vec<Pending>>>> {
+    let target = target(parsed, None)?;
     let running = match (&target.address, &target.directory) {
         (Some(_), _) => {
             let server = Connection::open(&target, &print::aside, false)?.server;
@@ -85,25 +83,20 @@ fn survey(parsed: &Parsed) -> Result<Receiver<Result<Vec<Pending>>>> {
         (None, Some(_)) => return Err(parsed.misuse("-C goes with --server; without both, every project is covered")),
         (None, None) => servers::all()?,
     };
-    let is_named = target.address.is_some();
-    for Running { server, directories } in running {
-        if plain::is_suspended(&server)? {
-            print::aside(format!("The OpenCode in {} is suspended, and cannot be asked.", server.directory()));
-            continue;
+    let (is_named, mut awake) = (target.address.is_some(), Vec::new());
+    for it in running {
+        match plain::is_suspended(&it.server)? {
+            true => {
+                print::aside(format!("The OpenCode in {} is suspended, and cannot be asked.", it.server.directory()))
+            }
+            false => awake.push(it),
         }
-        let sender = sender.clone();
-        thread::spawn(move || {
-            let mut survey = Survey::of(&server);
-            survey.include(directories);
-            // Nobody listens once the request has been found.
-            let _ = sender.send(match survey.workers().and_then(|_| survey.requests()) {
-                // It has just ended, and its requests with it.
-                Err(error) if error.kind == Kind::Unreachable && !is_named => Ok(Vec::new()),
-                outcome => outcome,
-            });
-        });
     }
-    Ok(outcomes)
+    Ok(standing::survey(awake).into_iter().map(move |outcome| match outcome {
+        // It has just ended, and its requests with it.
+        Err(error) if error.kind == Kind::Unreachable && !is_named => Ok(Vec::new()),
+        outcome => outcome.map(|it| it.requests),
+    }))
 }
 
 impl Row<'_> {

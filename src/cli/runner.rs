@@ -6,6 +6,7 @@ use super::flags::{Command, Flag, Parsed};
 use super::print;
 use crate::bot::{Bot, Settings};
 use crate::error::{Context, Error, Result, fail};
+use crate::runner::board::Board;
 use crate::runner::control::{self, Published};
 use crate::runner::delegation::Delegations;
 use crate::runner::gateway::{STATUS as STATUS_ROUTE, Status};
@@ -93,7 +94,7 @@ pub fn run_in_background() -> Result<()> {
 }
 
 fn front_ends(core: &mut Core, journal: &Journal, bot: Option<Settings>) -> Result<FrontEnds> {
-    let mut fronts: FrontEnds = vec![Box::new(Delegations::open(core, journal)?)];
+    let mut fronts: FrontEnds = vec![Box::new(Delegations::open(core, journal)?), Box::new(Board::default())];
     if let Some(settings) = bot {
         fronts.push(Box::new(Bot::open(settings, core, journal)?));
     }

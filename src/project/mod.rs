@@ -14,6 +14,7 @@ pub mod plain;
 pub mod registry;
 mod serve;
 pub mod servers;
+pub mod standing;
 pub mod window;
 
 pub use connect::{Connection, Target};

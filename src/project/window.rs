@@ -122,14 +122,25 @@ pub fn follow(project: &Project, server: &Server, session: &Session) -> Result<(
         return Ok(());
     }
     let _changing = registry::lock(&project.root)?;
-    let Some(mut record) = registry::get(&project.root)?.filter(is_new) else { return Ok(()) };
+    registry::get(&project.root)?.filter(is_new).map_or(Ok(()), |record| move_tui(project, record, server, session))
+}
+
+/// Shows any session, at the user's wish. They may have left it since we last moved the TUI there.
+pub fn present(project: &Project, server: &Server, session: &Session) -> Result<()> {
+    let _changing = registry::lock(&project.root)?;
+    registry::get(&project.root)?.map_or(Ok(()), |record| move_tui(project, record, server, session))?;
+    Window::of(&project.root).pane(Role::Tui).map_or(Ok(()), tmux::bring_forward)
+}
+
+fn move_tui(project: &Project, mut record: Record, server: &Server, session: &Session) -> Result<()> {
     let window = Window::of(&project.root);
     let is_its_server = record.tui_login == Some(login_of(server));
     let Some(pane) = window.pane(Role::Tui).filter(|_| is_its_server) else { return Ok(()) };
     let before = record.shown.as_ref().map(|id| if_found(server.session(id))).transpose()?.flatten();
     let screen = if pane.pid.is_some() { Screen::of_title(&pane.title) } else { Screen::Starting };
     // The user may have gone there already. The title tells, unless the last session would have given the same.
-    let is_there = screen.could_be(&session.name) && !before.as_ref().is_some_and(|it| screen.could_be(&it.name));
+    let is_lookalike = |it: &Session| it.id != session.id && screen.could_be(&it.name);
+    let is_there = screen.could_be(&session.name) && !before.as_ref().is_some_and(is_lookalike);
     // Every TUI on a server obeys, and each shows the sessions of one directory.
     let can_be_told = record.hosting == Hosting::Dedicated
         && screen != Screen::Starting

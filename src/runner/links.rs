@@ -88,6 +88,7 @@ impl Links {
     pub fn note_idle(&mut self, session: &SessionId) {
         for link in self.by_url.values_mut().filter(|it| it.is_busy_with(session)) {
             link.view.iter_mut().for_each(|view| view.workers.retain(|it| it.session.id != *session));
+            link.wish.sessions.insert(session.clone());
         }
     }
 
@@ -138,6 +139,12 @@ impl Core {
     /// Whether a request of the server at this URL is really gone when `requests` lacks it.
     pub fn knows(&self, url: &str) -> bool {
         self.links.has_scanned && self.links.by_url.get(url).is_none_or(|it| it.view.is_some())
+    }
+
+    /// Whether `workers` covers every server on this machine. Another machine may be out of reach for days.
+    pub fn knows_all(&self) -> bool {
+        let is_known = |link: &Link| link.view.is_some() || link.running.server.endpoint().local_port().is_none();
+        self.links.has_scanned && self.links.by_url.values().all(is_known)
     }
 
     pub fn is_connected(&self, url: &str) -> bool {

@@ -3,6 +3,7 @@
 //! One thread owns all state (`hub`). Everything that blocks runs on other threads and reaches the state through a
 //! `Remote`. Front ends plug in as `FrontEnd`s: they ask `Core` for things and hear `Notice`s.
 
+pub mod board;
 pub mod control;
 mod core;
 pub mod delegation;

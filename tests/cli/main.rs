@@ -20,6 +20,7 @@ mod requests;
 mod servers;
 mod sessions;
 mod settings;
+mod status;
 mod stopping;
 mod telegram_api;
 mod telegram_text;
