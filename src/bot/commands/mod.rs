@@ -2,6 +2,7 @@
 
 mod choices;
 mod control;
+mod delegation;
 mod help;
 mod parse;
 mod projects;

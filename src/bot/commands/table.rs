@@ -1,6 +1,8 @@
 //! Every chat command. One whose operands start with a letter is refused without any.
 
-use super::{Command, choices, control, help, projects, queue, record, requests, review, sessions, status, workers};
+use super::{
+    Command, choices, control, delegation, help, projects, queue, record, requests, review, sessions, status, workers,
+};
 use crate::bot::Settings;
 
 const fn has_root(settings: &Settings) -> bool {
@@ -103,6 +105,8 @@ pub const GROUPS: &[(&str, &[Command])] = &[
                 "/launch [--worktree SLUG] [--model M] [--agent A] [--mcp S] [PROJECT] PROMPT\nWhere I may make topics, it gets its own.",
             ),
             Command::new("kill", "[ID]", "Abort and delete a session", workers::kill).details("Give its id, or reply to one of its messages."),
+            Command::new("delegation", "[cancel ID|all]", "List or cancel the agent's background tasks", delegation::delegation)
+                .details("The agent is told of a task that you cancel."),
             Command::new("mcp", "[enable|disable NAME]", "List or switch the session's MCP servers", workers::mcp),
             Command::new("notify", "[all|launched|off]", "Choose whose ends you hear of", workers::notify),
         ],
