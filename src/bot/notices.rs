@@ -21,8 +21,10 @@ impl Bot {
         match (turn.origin, self.place_of(&session.id)) {
             (Origin::Private | Origin::Job, _) => {}
             (Origin::Background, Some(place)) => match &turn.outcome {
-                Ok(answer) => self.parcels.send(core, place, Parcel::answer(&of, answer)),
-                Err(error) => drop(self.outbox.say(Post::to(place).about(Some(of)), complaint(error))),
+                Ok(answer) => {
+                    self.parcels.send(core, place, Parcel { is_unasked: true, ..Parcel::answer(&of, answer) })
+                }
+                Err(error) => drop(self.outbox.say(Post::to(place).unasked().about(Some(of)), complaint(error))),
             },
             _ if session.parent.is_some() || self.killed.remove(&session.id) || !self.wants_notice(&session.id) => {}
             _ => self.place_for(&of).into_iter().for_each(|place| self.tell_stop(core, place, session, turn)),
@@ -51,7 +53,7 @@ impl Bot {
             Err(_) => Parcel::answer(&of, &Default::default()),
         };
         let problem = turn.outcome.as_ref().err().map(|it| it.message.clone());
-        self.parcels.send(core, place, Parcel { heading, stop: Some(Stop { problem }), ..parcel });
+        self.parcels.send(core, place, Parcel { heading, stop: Some(Stop { problem }), is_unasked: true, ..parcel });
     }
 
     pub(super) fn take_change(&mut self, core: &mut Core, session: &SessionId, change: &Change) {
@@ -69,7 +71,7 @@ impl Bot {
                 };
                 let words =
                     Formatted::plain("⚠️ ").bold(record.title).text(format!(" is held up, and keeps trying: {reason}"));
-                self.outbox.say(Post::to(place).about(Some(of)), words);
+                self.outbox.say(Post::to(place).unasked().about(Some(of)), words);
             }
             _ => {}
         }

@@ -45,6 +45,9 @@ pub struct Parcel {
     pub text: Blob,
     /// It came through the gateway, and so may start with a prompt and is not recorded.
     pub is_forwarded: bool,
+    /// It tells of a turn that the chat did not start.
+    #[serde(default)]
+    pub is_unasked: bool,
     pub steps: Vec<opencode::MessageId>,
     pub reply_to: Option<MessageId>,
     pub chain: u8,
@@ -77,6 +80,7 @@ impl Parcel {
             stop: None,
             text,
             is_forwarded: true,
+            is_unasked: false,
             steps: Vec::new(),
             reply_to: None,
             chain: 0,
@@ -229,6 +233,9 @@ impl Bot {
         self.parcels.opening.remove(&place);
         let Some(parcel) = self.parcels.table.remove(&id) else { return };
         let mut post = Post::to(place).replying(parcel.reply_to).about(parcel.session.clone());
+        if parcel.is_unasked {
+            post = post.unasked();
+        }
         match opened {
             Err(error) => drop(self.outbox.say(post, super::complaint(&error))),
             Ok(Opened { effects, pieces, whole, for_the_record }) => {

@@ -17,6 +17,10 @@ pub struct Settings {
     pub join: Duration,
     /// How long held messages gather before they are announced.
     pub debounce: Duration,
+    /// How long after a key in tmux the user counts as being at the desk.
+    pub quiet: Duration,
+    /// How long a request that came without a sound stays open before it rings.
+    pub ring: Duration,
     /// How many recent messages a question shows.
     pub history: usize,
     pub quick_replies: Vec<String>,
@@ -38,6 +42,8 @@ impl Settings {
             root: config::get("TGAGENTP_ROOT").and_then(|it| root(it.trim()).inspect_err(disabled).ok()),
             join: milliseconds("TGAGENTP_JOIN_MS", 1500)?,
             debounce: milliseconds("TGAGENTP_DEBOUNCE_MS", 5000)?,
+            quiet: milliseconds("TGAGENTP_QUIET_MS", 30_000)?,
+            ring: milliseconds("TGAGENTP_RING_MS", 60_000)?,
             history: config::number::<u8>("OPENCODE_TELEGRAM_HISTORY", 3)?.into(),
             quick_replies: config::get("OPENCODE_TELEGRAM_QUICK_REPLIES")
                 .map_or_else(Vec::new, |it| quick_replies(&it)),

@@ -2,9 +2,11 @@
 
 use std::env;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use super::{command, finish, literal};
 use crate::error::Result;
+use crate::text;
 
 /// One tmux server, by its socket.
 pub struct Desk {
@@ -13,12 +15,20 @@ pub struct Desk {
     pub panes: Vec<(String, String)>,
     /// The session of the client that was used last, if any is attached.
     pub watched: Option<String>,
+    /// When that client last had a key, in whole seconds since the epoch.
+    last_key: Option<u64>,
 }
 
 /// The socket of the tmux server that this process runs in.
 pub fn own_socket() -> Option<String> {
     // The variable ends in a process id and a session's number.
     env::var("TMUX").ok()?.rsplitn(3, ',').nth(2).map(String::from)
+}
+
+/// Whether an attached client has had a key within this time.
+pub fn was_typed_in(within: Duration) -> bool {
+    let is_recent = |second: u64| Duration::from_millis(text::now_ms().saturating_sub(second * 1000)) < within;
+    !within.is_zero() && Desk::all().iter().filter_map(|it| it.last_key).any(is_recent)
 }
 
 /// Where the Neovim of a pane listens. Pane ids repeat between servers, and tmux's own folder is private and short.
@@ -45,10 +55,12 @@ impl Desk {
         }
         let listing = finish(tmux).ok()?;
         let rows = |kind| listing.lines().filter_map(move |line| line.strip_prefix::<&str>(kind)?.split_once('\t'));
+        let latest = rows("client\t").filter_map(|(used, session)| Some((used.parse::<u64>().ok()?, session))).max();
         Some(Desk {
             socket: listing.lines().last()?.into(),
             panes: rows("pane\t").map(|(id, directory)| (id.into(), directory.into())).collect(),
-            watched: rows("client\t").max_by_key(|(used, _)| used.parse::<u64>().ok()).map(|(_, it)| it.into()),
+            watched: latest.map(|(_, session)| session.into()),
+            last_key: latest.map(|(used, _)| used),
         })
     }
 

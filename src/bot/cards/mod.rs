@@ -4,6 +4,7 @@ mod answering;
 mod layout;
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -16,7 +17,8 @@ use crate::opencode::{Asks, Reply, RequestId};
 use crate::project::ProjectSession;
 use crate::runner::{Core, guarded};
 use crate::store::{Batch, Blob, Journal, Table};
-use crate::telegram::Place;
+use crate::telegram::{Formatted, Place};
+use crate::text;
 
 pub struct Cards {
     table: Table<RequestId, Card>,
@@ -44,6 +46,8 @@ struct Card {
     verdict: Option<Reply>,
     /// Why the last reply failed.
     trouble: Option<String>,
+    #[serde(default)]
+    has_rung: bool,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -85,6 +89,7 @@ impl Card {
 
 impl Bot {
     pub(super) fn tend_cards(&mut self, core: &mut Core) {
+        self.ring_for_hushed_cards(core);
         if !std::mem::take(&mut self.cards.is_stirred) {
             return;
         }
@@ -101,6 +106,23 @@ impl Bot {
                 // With a verdict, we were stopped between giving it and hearing back.
                 (false, verdict) => self.close_card(&id, verdict.is_some()),
             }
+        }
+    }
+
+    /// An edit makes no sound, so this takes a message of its own, which goes with the card.
+    fn ring_for_hushed_cards(&mut self, core: &mut Core) {
+        for id in self.cards.table.keys_where(|it| !it.has_rung && it.verdict.is_none()) {
+            let first = self.cards.table[&id].slots.first().and_then(|it| it.post);
+            let Some((since, message)) = first.and_then(|it| self.outbox.hushed(it)) else { continue };
+            let left = self.settings.ring.saturating_sub(Duration::from_millis(text::now_ms().saturating_sub(since)));
+            if !core.is_due(core.now + left) || !core.requests().any(|it| it.request.id == id) {
+                continue;
+            }
+            let Some(card) = self.cards.table.get_mut(&id) else { continue };
+            let open = card.slots.iter().position(|it| !it.is_settled).unwrap_or(0);
+            let words = Formatted::plain("🔔 Still waiting for you: ").bold(&card.title);
+            card.annexes.push(self.outbox.show(card.post(&id, open).replying(Some(message)), words));
+            card.has_rung = true;
         }
     }
 
@@ -153,6 +175,7 @@ impl Bot {
             annexes: Vec::new(),
             verdict: None,
             trouble: None,
+            has_rung: false,
         };
         for at in 0..count {
             card.slots.push(Slot::default());
@@ -167,7 +190,7 @@ impl Bot {
                 ));
             }
             card.annexes.extend(card.annex(at).into_iter().flat_map(|it| self.outbox.say(post.clone().silent(), it)));
-            let post = if at == 0 { post } else { post.silent() }.keys(card.keys(
+            let post = if at == 0 { post.unasked() } else { post.silent() }.keys(card.keys(
                 &request.id,
                 at,
                 &self.settings.quick_replies,

@@ -135,6 +135,11 @@ impl Outbox {
         Some((id, post.place, post.action(code)?))
     }
 
+    /// When a post left without its sound, and its message.
+    pub fn hushed(&self, id: PostId) -> Option<(u64, MessageId)> {
+        self.posts.get(&id).and_then(|it| it.hushed.zip(it.message))
+    }
+
     pub fn session_behind(&self, id: PostId) -> Option<crate::project::ProjectSession> {
         self.posts.get(&id)?.trace.session.clone()
     }

@@ -21,6 +21,11 @@ pub struct Post {
     pub place: Place,
     pub reply_to: Option<MessageId>,
     pub is_silent: bool,
+    /// It makes no sound if the user is typing in tmux when it leaves.
+    #[serde(default)]
+    pub(super) spares_the_desk: bool,
+    /// When it left without its sound for that reason.
+    pub(super) hushed: Option<u64>,
     /// It gives way to all others, and is sent at a gentle pace.
     pub is_minor: bool,
     /// Whether somebody will still revise or delete it.
@@ -98,6 +103,8 @@ impl Post {
             place,
             reply_to: None,
             is_silent: false,
+            spares_the_desk: false,
+            hushed: None,
             is_minor: false,
             is_kept: false,
             asks_reply: None,
@@ -116,6 +123,11 @@ impl Post {
 
     pub fn silent(self) -> Post {
         Post { is_silent: true, ..self }
+    }
+
+    /// For what nobody in the chat has asked for.
+    pub fn unasked(self) -> Post {
+        Post { spares_the_desk: true, ..self }
     }
 
     pub fn kept(self) -> Post {

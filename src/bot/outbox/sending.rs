@@ -8,6 +8,7 @@ use crate::bot::access::Paired;
 use crate::bot::{Bot, legacy};
 use crate::runner::Core;
 use crate::telegram::{Api, ChatId, Error, Formatted, MessageId, Place, SendOptions};
+use crate::tmux::desk;
 use crate::{log, text};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
@@ -99,7 +100,7 @@ impl Outbox {
 impl Bot {
     pub(in crate::bot) fn start_sending(&mut self, core: &mut Core) {
         for id in self.outbox.next_posts(core) {
-            let Some(post) = self.outbox.posts.get(&id).cloned() else { continue };
+            let Some(mut post) = self.outbox.posts.get(&id).cloned() else { continue };
             let chat = post.place.chat;
             if !self.may_write(&Paired::now(), chat) {
                 log::warn(format!("chat {chat} is not allowed, so what was meant for it is dropped"));
@@ -110,12 +111,20 @@ impl Bot {
             let (settings, line) = (self.settings.clone(), self.line.clone());
             let place = Place { chat: self.chats.current_id(chat), ..post.place };
             core.spawn(move || {
+                let would_ring = post.spares_the_desk && !post.is_silent && post.message.is_none();
+                let is_hushed = would_ring && desk::was_typed_in(settings.quiet);
+                post.is_silent |= is_hushed;
                 let outcome = crate::runner::guarded(|| Ok(send(&settings.api, id, &post, place)));
                 let outcome = outcome.unwrap_or_else(|bug| Err(Error::Refused(bug.message)));
                 if let (Ok(_), Some(Due::Text(words))) = (&outcome, &post.due) {
                     legacy::log_message(&settings, "out", chat, None, &words.text);
                 }
-                line.post(move |bot, core| bot.take_receipt(core, chat, outcome));
+                line.post(move |bot, core| {
+                    if let Some(post) = bot.outbox.posts.get_mut(&id).filter(|_| is_hushed && outcome.is_ok()) {
+                        post.hushed = Some(text::now_ms());
+                    }
+                    bot.take_receipt(core, chat, outcome);
+                });
             });
         }
     }
