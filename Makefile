@@ -39,7 +39,7 @@ demo: build
 	@AGENTP_BINARY='$(BINARY)' $(CARGO) run --locked --quiet --example demo
 
 test:
-	@$(TOOLS) need tmux git rg vim nvim mandoc zsh fish
+	@$(TOOLS) need tmux git rg chromium vim nvim mandoc zsh fish
 	@$(TOOLS) opencode 1 2
 	@$(TOOLS) acp
 	$(CARGO) test --locked
@@ -55,7 +55,7 @@ lint:
 	mandoc -Tlint -Wwarning man/*
 
 bench: build
-	@$(TOOLS) need tmux git rg node
+	@$(TOOLS) need tmux git rg node chromium
 	@$(TOOLS) opencode 1 2
 	@$(TOOLS) node-trio
 	AGENTP_BINARY='$(BINARY)' $(CARGO) run --locked --quiet --example bench -- $(ARGS)

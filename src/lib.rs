@@ -21,6 +21,7 @@ pub mod store;
 pub mod telegram;
 mod text;
 mod tmux;
+mod web;
 
 #[cfg(test)]
 fn seeded() -> proptest::test_runner::Config {

@@ -55,6 +55,11 @@ pub struct Account {
     pub shell: PathBuf,
 }
 
+/// For data that is whole after every statement, so that a panic elsewhere need not spread.
+pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
 pub fn user_id() -> u32 {
     // SAFETY: getuid cannot fail and touches no memory.
     unsafe { libc::getuid() }

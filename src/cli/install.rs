@@ -24,6 +24,7 @@ const MANUAL: &[(&str, &str)] = &[
     ("man1/tgagentp.1", include_str!("../../man/tgagentp.1")),
     ("man7/agentp.7", include_str!("../../man/agentp.7")),
     ("man7/agentp-acp.7", include_str!("../../man/agentp-acp.7")),
+    ("man7/agentp-web.7", include_str!("../../man/agentp-web.7")),
     ("man7/agentp-plugin.7", include_str!("../../man/agentp-plugin.7")),
 ];
 

@@ -21,6 +21,7 @@ const AGENT: Flag = Flag::new("agent", "NAME", "Use this agent");
 const MCP: Flag = Flag::new("mcp", "SERVER", "Give the session this MCP server's tools; repeatable");
 const WORKTREE: Flag = Flag::new("worktree", "SLUG", "Work in .worktrees/SLUG, on a new branch off the trunk");
 const TITLE: Flag = Flag::new("title", "TITLE", "Name the session (default: the start of the prompt)");
+const YOLO: Flag = Flag::new("yolo", "", "Have the runner approve each permission that the session asks for");
 const JSON: Flag = Flag::new("json", "", "Print JSON");
 const NO_ATTACH: Flag = Flag::new("no-attach", "", "Do not open the session in Neovim");
 const PRUNE: Flag = Flag::new("prune-merged", "", "Launch nothing; remove the worktrees that are merged and clean");
@@ -29,7 +30,7 @@ pub const COMMAND: Command = Command::new(
     "opencode-launch",
     "[DIR] PROMPT",
     "Start an agent on a prompt in a new session, without waiting for its answer; - reads the prompt",
-    &[MODEL, AGENT, MCP, WORKTREE, TITLE, JSON, NO_ATTACH, PRUNE],
+    &[MODEL, AGENT, MCP, WORKTREE, TITLE, YOLO, JSON, NO_ATTACH, PRUNE],
 );
 
 pub fn run(arguments: Vec<OsString>) -> Result<()> {
@@ -72,6 +73,8 @@ fn plan(parsed: &Parsed) -> Result<Plan> {
         mcp: parsed.values(&MCP).map(String::from).collect(),
         worktree: parsed.value(&WORKTREE).map(String::from),
         wants_tab: !parsed.has(&NO_ATTACH),
+        is_watched: false,
+        before_prompt: parsed.has(&YOLO).then(|| Box::new(super::modes::make_yolo) as _),
         stop: Stop::default(),
         prompt: Input::new(is_piped).prompt(if is_piped { "" } else { &words }, &[])?,
     })
@@ -137,7 +140,7 @@ fn report(Launched { record, server, settings }: &Launched, is_json: bool) -> Re
 }
 
 fn prune(parsed: &Parsed) -> Result<()> {
-    parsed.refuse_together(&PRUNE, &[MODEL, AGENT, MCP, WORKTREE, TITLE])?;
+    parsed.refuse_together(&PRUNE, &[MODEL, AGENT, MCP, WORKTREE, TITLE, YOLO])?;
     let directory = match parsed.operands(1)?.pop() {
         Some(typed) => place(typed)?,
         None => ".".into(),

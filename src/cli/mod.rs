@@ -9,6 +9,7 @@ mod flags;
 mod install;
 mod launch;
 mod machines;
+mod modes;
 mod nvims;
 mod ocmux;
 mod open;
@@ -21,6 +22,7 @@ mod sessions;
 mod status;
 mod tgagentp;
 mod vim;
+mod web;
 mod workers;
 
 use std::ffi::OsString;

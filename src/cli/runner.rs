@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::flags::{Command, Flag, Parsed};
-use super::print;
+use super::{modes, print};
 use crate::bot::{Bot, Settings};
 use crate::error::{Context, Error, Result, fail};
 use crate::runner::board::Board;
@@ -12,6 +12,7 @@ use crate::runner::delegation::Delegations;
 use crate::runner::gateway::{STATUS as STATUS_ROUTE, Status};
 use crate::runner::{self, Core, FrontEnds, Health, Mode};
 use crate::store::Journal;
+use crate::web::Web;
 use crate::{config, log, process, text};
 
 const JSON: Flag = Flag::new("json", "", "Print a JSON object");
@@ -21,15 +22,19 @@ const STATUS: Command = Command::new("status", "", "Say how it is doing; fail if
 const LOGS: Command = Command::new("logs", "", "Print its log", &[]);
 
 pub const COMMAND: Command = Command {
-    subcommands: &[&START, &STOP, &STATUS, &LOGS],
+    subcommands: &[&START, &STOP, &STATUS, &modes::LIST, &modes::MODE, &LOGS],
     ..Command::new("runner", "COMMAND", "Control the process behind the bot and other background work", &[])
 };
 
 const PATIENCE: Duration = Duration::from_secs(5);
 
 pub fn run(parsed: &Parsed) -> Result<()> {
+    if parsed.is(&modes::MODE) {
+        return modes::mode(parsed);
+    }
     parsed.operands(0)?;
     match parsed {
+        _ if parsed.is(&modes::LIST) => modes::list(parsed),
         _ if parsed.is(&START) => {
             let runner = control::start()?;
             let is_ready = |it: &Status| !it.parts.iter().any(|(_, health)| *health == Health::Starting);
@@ -50,7 +55,7 @@ pub fn run(parsed: &Parsed) -> Result<()> {
             let unreadable = || format!("cannot read {}, which `agentp runner start` makes", log::path().display());
             print::out(&String::from_utf8_lossy(&std::fs::read(log::path()).context(unreadable)?))
         }
-        _ => Err(parsed.misuse("say start, stop, status or logs")),
+        _ => Err(parsed.misuse("say start, stop, status, list, mode or logs")),
     }
 }
 
@@ -94,7 +99,11 @@ pub fn run_in_background() -> Result<()> {
 }
 
 fn front_ends(core: &mut Core, journal: &Journal, bot: Option<Settings>) -> Result<FrontEnds> {
-    let mut fronts: FrontEnds = vec![Box::new(Delegations::open(core, journal)?), Box::new(Board::default())];
+    let mut fronts: FrontEnds = vec![
+        Box::new(Delegations::open(core, journal)?),
+        Box::new(Web::open(core, journal)?),
+        Box::new(Board::default()),
+    ];
     if let Some(settings) = bot {
         fronts.push(Box::new(Bot::open(settings, core, journal)?));
     }

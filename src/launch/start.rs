@@ -10,7 +10,7 @@ use crate::error::{Error, Result, fail};
 use crate::opencode::access::Rule;
 use crate::opencode::turn::{Opening, Ticket};
 use crate::opencode::{NewSession, Origin, Prompt, Server, Session, Settings, catalog};
-use crate::project::{self, Connection, Notes, Project, Target, address, window};
+use crate::project::{self, Connection, Notes, Project, ProjectSession, Target, address, window};
 use crate::{config, text};
 
 #[derive(Default)]
@@ -27,6 +27,10 @@ pub struct Plan {
     /// The slug of a worktree to make.
     pub worktree: Option<String>,
     pub wants_tab: bool,
+    /// Whether the caller shows the session to somebody, who can answer its questions.
+    pub is_watched: bool,
+    /// Runs once the session exists. If it fails, so does the launch.
+    pub before_prompt: Option<Box<dyn Fn(ProjectSession) -> Result<()> + Send + Sync>>,
     pub stop: Stop,
 }
 
@@ -153,7 +157,8 @@ fn start_in(server: &Server, root: &str, branch: Option<String>, plan: &Plan, se
 
 /// Whether a phone or a TUI could answer the agent's questions.
 fn is_attended(server: &Server, root: &str, plan: &Plan) -> bool {
-    config::get(config::BOT_TOKEN).is_some()
+    plan.is_watched
+        || config::get(config::BOT_TOKEN).is_some()
         || window::has_tui(root, server)
         || (plan.wants_tab && server.endpoint().machine().is_none() && attach::is_possible(root))
 }
@@ -162,6 +167,9 @@ fn equip(server: &Server, session: &Session, record: &Record, is_attended: bool,
     record::put(record)?;
     // So that stopping the repository's project ends the turns in its worktrees too.
     address::remember_worktree(&record.project())?;
+    if let Some(prepare) = &plan.before_prompt {
+        prepare(ProjectSession { project: record.project(), id: session.id.clone() })?;
+    }
     if !is_attended {
         server.set_rules(&session.id, &[Rule::no_questions()])?;
     }

@@ -447,7 +447,7 @@ pub enum Change {
     MaybeAnswered,
     RequestsChanged,
     Activity(Activity),
-    /// Its title or its settings may have changed.
+    /// It is new, or its title or its settings may have changed.
     Updated,
     Deleted,
 }

@@ -14,6 +14,7 @@ pub struct Preview {
     pub prompt: String,
     pub files: Vec<FileChange>,
     /// The paths of those that are no longer as the turn left them. The undo would lose that later work too.
+    /// On another machine none can be checked, so all are listed.
     pub changed_since: Vec<String>,
 }
 
@@ -21,7 +22,8 @@ pub fn preview(server: &Server, session: &Session) -> Result<Preview> {
     let LastTurn { prompt, last_active } = standing_turn(server, session)?;
     let (files, directory) = (server.changes(&session.id, &prompt.id)?, Path::new(&session.directory));
     let root = directory.ancestors().find(|it| git::is_root(it)).unwrap_or(directory);
-    let changed = files.iter().filter(|it| !is_as_left(it, &root.join(&it.path), last_active));
+    let is_here = server.endpoint().machine().is_none();
+    let changed = files.iter().filter(|it| !is_here || !is_as_left(it, &root.join(&it.path), last_active));
     let changed_since = changed.map(|it| it.path.clone()).collect();
     let prompt = if let Item::Prompt { text, .. } = prompt.item { text } else { String::new() };
     Ok(Preview { prompt, files, changed_since })

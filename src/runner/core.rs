@@ -129,5 +129,6 @@ impl Core {
         batch.take(&mut self.jobs.table);
         batch.take(&mut self.followed.table);
         batch.take(&mut self.modes.table);
+        batch.take(&mut self.modes.seats);
     }
 }

@@ -15,6 +15,7 @@ mod links;
 mod modes;
 mod remote;
 mod scanner;
+pub mod seats;
 mod work;
 
 use std::path::PathBuf;
@@ -56,6 +57,8 @@ pub fn run(mode: Mode, front_ends: impl FnOnce(&mut Core, &Journal) -> Result<Fr
         remote.post(|hub| hub.core.quit(Ok(0)));
     })?;
     published.publish()?;
+    // Whoever sits down from now on tells us.
+    core.resume_seats();
     log::info(format!("agentp {} has started, as process {}", env!("CARGO_PKG_VERSION"), published.pid));
     let status = hub::Hub::new(core, fronts, journal).run(&tasks);
     control::unpublish()?;

@@ -1,10 +1,10 @@
 //! A session's two modes: whether its permission requests are approved unasked, and whether the phone may steer it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Core, Job, Notice, guarded};
+use super::{Core, Job, Notice, Remote, guarded};
 use crate::error::{Kind, Result};
 use crate::log;
 use crate::opencode::pending::Pending;
@@ -22,14 +22,10 @@ pub struct Modes {
 
 pub(super) struct AllModes {
     /// Only the sessions whose modes are not the default.
-    pub table: Table<SessionId, Row>,
+    pub table: Table<SessionId, Modes>,
+    /// The locks of `seats.rs` that are being waited for.
+    pub seats: Table<String, SessionId>,
     approvals: HashMap<RequestId, Approval>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub(super) struct Row {
-    session: ProjectSession,
-    modes: Modes,
 }
 
 #[derive(PartialEq)]
@@ -49,13 +45,31 @@ impl Modes {
     }
 }
 
+impl Remote {
+    /// Leaves a mode that is not given as it is.
+    pub fn change_modes(
+        &self,
+        session: ProjectSession,
+        is_yolo: Option<bool>,
+        is_local: Option<bool>,
+    ) -> Result<Modes> {
+        self.call(move |core| {
+            let before = core.modes(&session.id);
+            let modes =
+                Modes { is_yolo: is_yolo.unwrap_or(before.is_yolo), is_local: is_local.unwrap_or(before.is_local) };
+            core.set_modes(&session, modes);
+            modes
+        })
+    }
+}
+
 impl AllModes {
     pub fn open(journal: &Journal) -> Result<AllModes> {
-        Ok(AllModes { table: journal.table("modes")?, approvals: HashMap::new() })
+        Ok(AllModes { table: journal.table("modes")?, seats: journal.table("seats")?, approvals: HashMap::new() })
     }
 
     fn of(&self, session: &SessionId) -> Modes {
-        self.table.get(session).map(|it| it.modes).unwrap_or_default()
+        self.table.get(session).copied().unwrap_or_default()
     }
 
     pub fn holds(&self, job: &Job) -> bool {
@@ -77,15 +91,23 @@ impl Core {
         self.modes.of(session)
     }
 
+    /// Of the sessions whose modes are not the default.
+    pub fn all_modes(&self) -> &BTreeMap<SessionId, Modes> {
+        &self.modes.table
+    }
+
     /// Takes effect at once, also on requests that are open and on jobs that are waiting.
     pub fn set_modes(&mut self, session: &ProjectSession, modes: Modes) {
-        let id = &session.id;
+        self.put_modes(&session.id, modes);
+    }
+
+    pub(super) fn put_modes(&mut self, id: &SessionId, modes: Modes) {
         if modes == self.modes(id) {
             return;
         }
         match modes == Modes::default() {
             true => drop(self.modes.table.remove(id)),
-            false => self.modes.table.insert(id.clone(), Row { session: session.clone(), modes }),
+            false => self.modes.table.insert(id.clone(), modes),
         }
         log::info(format!("{id} is now {} with {} permissions", modes.control(), modes.permissions()));
         self.reconsider_jobs_of(id);

@@ -3,7 +3,8 @@
 
 mod acp;
 mod api;
-mod http;
+mod browser;
+pub mod http;
 pub mod model;
 mod processes;
 mod project;
@@ -19,6 +20,7 @@ use std::time::{Duration, Instant};
 
 pub use acp::AcpClient;
 pub use api::Api;
+pub use browser::Browser;
 pub use processes::Process;
 pub use project::Project;
 pub use run::{Output, Run, Running};

@@ -56,6 +56,7 @@ fn subcommand(parsed: &Parsed, mut input: Input) -> Result<()> {
         _ if parsed.is(&pending::PENDING) => pending::list,
         _ if parsed.is(&pending::REPLY) => pending::reply,
         _ if is_doctor => super::doctor::run,
+        _ if parsed.is_within(&super::web::COMMAND) => super::web::run,
         _ if parsed.is(&install::INSTALL) => install::install,
         _ if parsed.is(&install::UNINSTALL) => install::uninstall,
         _ if parsed.is(&workers::WAIT) => workers::wait,

@@ -49,6 +49,7 @@ pub const COMMAND: Command = Command {
         &plugin::COMMAND,
         &crate::cli::runner::COMMAND,
         &crate::cli::doctor::COMMAND,
+        &crate::cli::web::COMMAND,
         &install::INSTALL,
         &install::UNINSTALL,
     ],

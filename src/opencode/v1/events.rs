@@ -98,7 +98,7 @@ fn decode(memories: &mut HashMap<SessionId, Memory>, line: &[u8]) -> Option<Even
     match kind {
         // Disposing of a directory ends its turns and requests without a word of each.
         "server.connected" | "server.instance.disposed" => return Some(Event::Connected),
-        "session.updated" => return Some(Event::Session(subject()?, Change::Updated)),
+        "session.created" | "session.updated" => return Some(Event::Session(subject()?, Change::Updated)),
         "session.deleted" => return Some(Event::Session(subject()?, Change::Deleted)),
         _ => {}
     }

@@ -69,7 +69,7 @@ fn decode(calls: &mut Calls, line: &[u8]) -> Option<Event> {
         "retry.scheduled" => {
             Change::Activity(Activity::Retry { attempt: it.attempt?.saturating_sub(1), reason: it.error?.message })
         }
-        "renamed" | "agent.selected" | "model.selected" => Change::Updated,
+        "created" | "renamed" | "agent.selected" | "model.selected" => Change::Updated,
         "deleted" => Change::Deleted,
         "compaction.started" => Change::Activity(Activity::Compaction),
         "tool.input.started" => {

@@ -1,0 +1,75 @@
+//! Who is signed in. The file is read at each request, so signing out needs no runner and holds at once.
+
+use std::path::PathBuf;
+
+use aws_lc_rs::digest;
+use serde::{Deserialize, Serialize};
+
+use crate::error::Result;
+use crate::store::{self, Lock, Stored};
+use crate::text;
+
+pub(super) const LIFETIME_MS: u64 = 30 * 24 * 3600 * 1000;
+const MOST: usize = 100;
+
+#[derive(Default, Serialize, Deserialize)]
+struct Logins {
+    /// Oldest first.
+    open: Vec<Login>,
+    /// When all were last revoked.
+    revoked: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Login {
+    digest: String,
+    began: u64,
+    /// In the Mini App, whom Telegram vouched for.
+    pub telegram_user: Option<i64>,
+}
+
+impl Stored for Logins {
+    const VERSION: u32 = 1;
+}
+
+fn path() -> PathBuf {
+    store::path("web/logins.json")
+}
+
+fn read() -> Result<Logins> {
+    let mut logins: Logins = store::read(&path())?.unwrap_or_default();
+    logins.open.retain(|it| it.began + LIFETIME_MS > text::now_ms());
+    Ok(logins)
+}
+
+/// Gives how many there were. Links and Mini App openings from before stop working too.
+pub fn revoke_all() -> Result<usize> {
+    let _writing = Lock::wait("web-logins")?;
+    let count = read()?.open.len();
+    store::write(&path(), &Logins { open: Vec::new(), revoked: text::now_ms() }).map(|()| count)
+}
+
+/// Gives a new token for a proof that was made at this time, unless that was before the last revocation.
+pub(super) fn add(proven: u64, telegram_user: Option<i64>) -> Result<Option<String>> {
+    let _writing = Lock::wait("web-logins")?;
+    let (mut logins, token) = (read()?, text::random_word(40));
+    if proven < logins.revoked {
+        return Ok(None);
+    }
+    // Each opening of the Mini App signs in, which must not push the browsers out.
+    let first_to_go = logins.open.iter().position(|it| it.telegram_user.is_some()).unwrap_or(0);
+    if logins.open.len() >= MOST {
+        logins.open.remove(first_to_go);
+    }
+    logins.open.push(Login { digest: digest_of(&token), began: text::now_ms(), telegram_user });
+    store::write(&path(), &logins).map(|()| Some(token))
+}
+
+pub(super) fn find(token: &str) -> Result<Option<Login>> {
+    let digest = digest_of(token);
+    Ok(read()?.open.into_iter().find(|it| text::is_same_secret(&it.digest, &digest)))
+}
+
+fn digest_of(token: &str) -> String {
+    text::hex(digest::digest(&digest::SHA256, token.as_bytes()).as_ref())
+}
