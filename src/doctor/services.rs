@@ -3,6 +3,8 @@
 use std::time::Duration;
 
 use super::{Finding, Subject};
+use crate::bot::Settings;
+use crate::bot::access::Paired;
 use crate::config::{self, BOT_TOKEN};
 use crate::error::Result;
 use crate::runner::gateway::{STATUS, Status};
@@ -50,17 +52,21 @@ pub fn runner() -> Result<Vec<Finding>> {
 
 /// It never polls, which would cut off the bot's own poll.
 pub fn bot() -> Result<Vec<Finding>> {
-    let Some(token) = config::get(BOT_TOKEN) else {
+    if config::get(BOT_TOKEN).is_none() {
         let cure = format!("make a bot with @BotFather, and put {BOT_TOKEN} in {}", config::path().display());
         return Ok(vec![BOT.off(&format!("{BOT_TOKEN} is not set"), &cure)]);
-    };
-    let url = config::get("TELEGRAM_API_URL").unwrap_or_else(|| telegram::PUBLIC_URL.into());
-    Ok(Api::new(&url, &token).and_then(|api| ask_telegram(&api)).unwrap_or_else(|error| match error {
+    }
+    let settings = Settings::read()?;
+    let mut findings = ask_telegram(&settings.api).unwrap_or_else(|error| match error {
         telegram::Error::BadToken => {
             vec![BOT.fault(&format!("Telegram refuses {BOT_TOKEN}"), "set it to the token that @BotFather shows")]
         }
         _ => vec![BOT.fault(&error.to_string(), "check the network, the proxy variables and TELEGRAM_API_URL")],
-    }))
+    });
+    if settings.lists.chats.is_empty() && Paired::now().people.is_empty() {
+        findings.push(BOT.note("nobody may use it yet", "run `tgagentp pair`, and open its link"));
+    }
+    Ok(findings)
 }
 
 fn ask_telegram(api: &Api) -> std::result::Result<Vec<Finding>, telegram::Error> {

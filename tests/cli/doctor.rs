@@ -47,7 +47,12 @@ fn each_fault_of_the_set_up_comes_with_its_cure() {
     sandbox.run("agentp", &["doctor"]).stdout_has("→ run `agentp plugin install`").success();
 
     let with_token = |token: &str| doctor(&sandbox).env("TELEGRAM_BOT_TOKEN", token);
-    assert_finds(with_token(Sandbox::BOT_TOKEN), &["ok bot…accepted, as @", "note runner"]);
+    assert_finds(with_token(Sandbox::BOT_TOKEN), &["ok bot…accepted, as @", "note runner", "note bot…tgagentp pair"]);
+    assert_finds(with_token("stand-in"), &["fault bot…TELEGRAM_BOT_TOKEN…@BotFather"]);
+    assert_finds(
+        with_token(Sandbox::BOT_TOKEN).env("TGAGENTP_ALLOWED_CHAT_IDS", "me"),
+        &["fault bot…ALLOWED_CHAT_IDS"],
+    );
     assert_finds(with_token("1000:stand-in-not"), &["fault bot…TELEGRAM_BOT_TOKEN…@BotFather"]);
     let closed = format!("http://127.0.0.1:{}", free_port());
     assert_finds(with_token(Sandbox::BOT_TOKEN).env("TELEGRAM_API_URL", closed), &["fault bot…network"]);
