@@ -14,6 +14,7 @@ use crate::launch::prune::{self, Verdict};
 use crate::launch::{self, Launched, Plan, Stop, find, worktree};
 use crate::opencode::{Settings, catalog};
 use crate::project::{self, Target, machines, registry};
+use crate::runner::control;
 use crate::{config, process, text};
 
 const MODEL: Flag = Flag::new("model", "PROVIDER/MODEL", "Use this model").short('m');
@@ -40,6 +41,9 @@ pub fn run(arguments: Vec<OsString>) -> Result<()> {
         return prune(&parsed);
     }
     let plan = plan(&parsed)?;
+    // The bot is what tells the phone of the session's end.
+    control::start_for_plugin()
+        .unwrap_or_else(|error| print::note(&format!("Note: no notice will reach Telegram: {error}")));
     let signal = stop_on_signal(plan.stop.clone())?;
     let launched = launch::start(&plan, &|line| print::note(&line)).map_err(|error| match signal.try_recv() {
         Ok(kind) => Error::new(kind, error.message),

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::model::{Call, Gate, fail, say, shell, subagent, tool};
 use crate::support::proxy::Proxy;
-use crate::support::{Generation, Project, Run, Sandbox, free_port, on_both, wait_until};
+use crate::support::{Generation, PATIENCE, Project, Run, Sandbox, free_port, on_both, wait_until};
 
 pub fn launcher(app: &Project, arguments: &[&str]) -> Run {
     app.run("opencode-launch", arguments)
@@ -63,8 +63,7 @@ on_both!(answers_are_collected_in_order_and_a_failure_hides_none);
 fn answers_are_collected_in_order_and_a_failure_hides_none(generation: Generation) {
     let app = Sandbox::shared(generation).new_project();
     let (asking, failing) = (app.script([shell("touch x"), say("First.")]), app.script([fail(401, "bad key")]));
-    let first =
-        id_of(launcher(&app, &["--title", "One", &asking.prompt]).env("TELEGRAM_BOT_TOKEN", Sandbox::BOT_TOKEN));
+    let first = id_of(launcher(&app, &["--title", "One", &asking.prompt]));
     let second = id_of(launcher(&app, &[&failing.prompt]));
     let piped = launcher(&app, &["--json", "--agent", "Plan", "--title=Three", "-"]).stdin("\u{feff}a\r\nb é\r\n");
     let described = piped.stdout_has("").success().json_lines().remove(0);
@@ -78,7 +77,6 @@ fn answers_are_collected_in_order_and_a_failure_hides_none(generation: Generatio
     assert_eq!(state(&app, &first), "asking");
     app.api().decide("once");
     waiting.status(1);
-    assert!(asking.calls()[0].offers("question"), "the phone could answer one");
 
     let lines = app.agentp(&["wait", "--json", &format!("{first}\n{second}")]).output().json_lines();
     assert_eq!((&lines[0]["text"], &lines[1]["type"]), (&json!("First."), &json!("error")));
@@ -256,6 +254,13 @@ fn without_tmux_the_work_outlives_the_launcher(generation: Generation) {
     home.agentp(&["wait", ids[0].as_str().unwrap()]).failure("the turn");
     app.shell("git worktree remove .worktrees/b").success();
     home.agentp(&["kill", ids[1].as_str().unwrap()]).stdout_has("Killed").success();
+
+    sandbox.telegram.say(7, "/help").send();
+    let script = app.script([say("FOR-THE-PHONE")]);
+    let launch = launcher(&app, &[&script.prompt]).stderr_has("").env("TELEGRAM_CHAT_ID", "7");
+    id_of(launch.env("TELEGRAM_BOT_TOKEN", Sandbox::BOT_TOKEN));
+    sandbox.telegram.wait_for(7, None, 0, |it| it.text.contains("FOR-THE-PHONE"), PATIENCE);
+    assert!(script.calls()[0].offers("question"), "the phone could answer one");
 }
 
 on_both!(an_agent_finds_the_skill_and_launches_a_worker);

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::launch::{id_of, launcher};
 use crate::support::model::{say, shell};
 use crate::support::proxy::Proxy;
-use crate::support::{Generation, Project, Run, Sandbox, free_port, on_both, wait_until};
+use crate::support::{Generation, PATIENCE, Project, Run, Sandbox, free_port, on_both, wait_until};
 
 pub fn add(near: &Sandbox, name: &str, url: &str, there: &Project) -> Run {
     let typed = format!("\u{feff}{}\r\n", there.sandbox.password);
@@ -111,4 +111,28 @@ fn adding_checks_everything_first(generation: Generation) {
     refused(add(&near, "box", &closed, &app), "ocmux remove box");
     refused(add(&near, "twin", &url, &app), "registered already, as box");
     assert_eq!(json_of(home.ocmux(&["list", "--json"])).as_array().unwrap().len(), 1);
+}
+
+on_both!(one_bot_serves_another_machine);
+fn one_bot_serves_another_machine(generation: Generation) {
+    let (near, far) = (Sandbox::new(generation), Sandbox::shared(generation));
+    let (app, tunnel, phone) = (far.new_project(), Proxy::to(&far.default_url()), &near.telegram);
+    add(&near, "box", &tunnel.url(), &app).text();
+    let chat = |words: &str, expected: &str| {
+        let sent = phone.say(7, words).send();
+        phone.wait_for(7, None, sent.id, |it| it.text.contains(expected), PATIENCE)
+    };
+    near.write(".config/agentp/env", format!("TELEGRAM_BOT_TOKEN={}\nTELEGRAM_CHAT_ID=7\n", Sandbox::BOT_TOKEN));
+    near.run("agentp", &["runner", "start"]).text();
+    chat("/servers", &format!("box:{} (alive)", app.directory()));
+    chat("/server box", "Connected to box:");
+    let upload = r#"[Telegram]{"command":"upload","path":"README"}"#;
+    let sent = phone.say(7, &app.script([shell("touch made"), say(format!("Done.\n{upload}"))]).prompt).send();
+    let card = phone.wait_for(7, None, sent.id, |it| it.labels().concat().contains("Allow once"), PATIENCE);
+    phone.tap(&card, "Allow once", 7);
+    phone.wait_for(7, None, card.id, |it| it.text.contains("sending a file needs this machine's"), PATIENCE);
+    assert!(app.has("made") && phone.calls().iter().all(|it| it.method != "sendDocument"));
+    chat("/launch --worktree job work", "worktree needs this machine's");
+    chat("/launch box far work", "echo: far work");
+    assert!(near.processes("opencode").is_empty());
 }

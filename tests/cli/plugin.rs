@@ -10,7 +10,9 @@ use base64::Engine;
 use serde_json::Value;
 
 use crate::support::model::{say, shell};
-use crate::support::{Api, Generation, Process, Project, Sandbox, Terminal, free_port, on_both, wait_for, wait_until};
+use crate::support::{
+    Api, Generation, PATIENCE, Process, Project, Sandbox, Terminal, free_port, on_both, wait_for, wait_until,
+};
 
 on_both!(only_the_windows_tui_is_steered, without_its_program_opencode_is_as_before);
 
@@ -300,14 +302,16 @@ fn the_runner_is_kept_up_until_the_user_stops_it(generation: Generation) {
     let companion = || home.agentp(&["__plugin"]).command().stdin(Stdio::piped()).spawn().unwrap();
     let finish = |mut child: Child| assert!(child.wait().unwrap().success());
 
-    sandbox.write(".config/agentp/env", format!("TELEGRAM_BOT_TOKEN={}\n", Sandbox::BOT_TOKEN));
+    sandbox.write(".config/agentp/env", format!("TELEGRAM_BOT_TOKEN={}\nTELEGRAM_CHAT_ID=7\n", Sandbox::BOT_TOKEN));
+    let phone = &sandbox.telegram;
+    phone.say(7, "/help").send();
     let terminal = app.terminal("opencode");
     terminal.await_text("Build");
     wait_for("the runner", status);
     terminal.type_text(&app.script([shell("touch made"), say("RESUMED")]).prompt);
     terminal.await_text("script");
     terminal.press("Enter");
-    wait_until("the runner to see the request", || status().is_some_and(|it| it["requests"] == 1));
+    let card = phone.wait_for(7, None, 0, |it| it.text.contains("touch made"), PATIENCE);
 
     let crowd: Vec<_> = (0..10).map(|_| companion()).collect();
     let crashed = runners().next().unwrap();
@@ -317,8 +321,10 @@ fn the_runner_is_kept_up_until_the_user_stops_it(generation: Generation) {
     });
     assert_eq!(runners().count(), 1);
     wait_until("no zombie", || !crashed.signal(0));
-    terminal.press("Enter");
+    phone.tap(&card, "Allow once", 7);
     assert!(!terminal.await_text("RESUMED").contains("runner"));
+    // A second poller would end the first one's poll with a 409. So does the first poll after a crash.
+    assert!(phone.calls().iter().filter(|it| it.status == Some(409)).count() <= 1);
 
     home.agentp(&["runner", "stop"]).success();
     let late = companion();
