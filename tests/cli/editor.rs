@@ -121,6 +121,7 @@ fn an_answer_streams_beside_the_typing(editor: &Editor) {
     editor.terminal.await_text("Hälf");
     editor.terminal.await_text("[agentp: writing]");
     editor.keys("on ");
+    assert!(editor.lines(LOGBOOK).ends_with("—\nLooking.\n\nHälf 😀\n"));
     editor.command("Agentp second");
     editor.terminal.await_text("[agentp: writing (+1)]");
     editor.finish(gate);

@@ -3,28 +3,31 @@ scriptencoding utf-8
 
 let s:RULE = repeat('—', 17)
 let s:buffer = -1
-" Each has its text, and the number of lines that it took up when last drawn, or 0 if it has changed since.
+" Each has its lines, and the number of those that the buffer has as they are.
 let s:entries = []
 let s:footer = []
 
 function! agentp#log#add(prompt) abort
-  call add(s:entries, {'prompt': a:prompt, 'answer': '', 'closing': [], 'height': 0})
+  let opening = ['👤: ' . s:RULE] + a:prompt + ['🤖: ' . s:RULE]
+  call add(s:entries, {'lines': opening + [''], 'answer_at': len(opening), 'drawn': 0, 'is_closed': 0})
   return s:entries[-1]
 endfunction
 
 function! agentp#log#stream(entry, text, starts_step) abort
-  if a:starts_step && !empty(a:entry.answer)
-    let a:entry.answer = substitute(a:entry.answer, '\n*$', "\n\n", '')
-  endif
-  let a:entry.answer .= a:text
-  let a:entry.height = 0
+  let lines = a:entry.lines
+  let a:entry.drawn = min([a:entry.drawn, len(lines) - 1])
+  while a:starts_step && len(lines) > a:entry.answer_at + empty(lines[-1]) && lines[-2:] != ['', '']
+    call add(lines, '')
+  endwhile
+  call extend(lines, split(remove(lines, -1) . a:text, '\r\=\n', 1))
 endfunction
 
 " After an error, what has streamed stays above it.
 function! agentp#log#close(entry, answer, error) abort
-  let a:entry.answer = empty(a:error) ? a:answer : a:entry.answer
-  let a:entry.closing = (empty(a:error) ? [] : agentp#log#lines('Error: ' . a:error)) + ['    ' . s:RULE]
-  let a:entry.height = 0
+  let [lines, at] = [a:entry.lines, a:entry.answer_at]
+  let kept = empty(a:error) ? lines[: at - 1] : empty(lines[-1]) ? lines[:-2] : lines
+  let a:entry.lines = kept + agentp#log#lines(empty(a:error) ? a:answer : 'Error: ' . a:error) + ['    ' . s:RULE]
+  let [a:entry.drawn, a:entry.is_closed] = [min([a:entry.drawn, at]), 1]
 endfunction
 
 function! agentp#log#lines(text) abort
@@ -32,19 +35,19 @@ function! agentp#log#lines(text) abort
   return empty(lines[-1]) ? lines[:-2] : lines
 endfunction
 
-" Writes the buffer again from the first entry that has changed.
+" Writes the buffer again from the first line that has changed.
 function! agentp#log#draw(footer) abort
   call s:load()
   let [kept, lines] = [0, []]
   for entry in s:entries
-    if entry.height && empty(lines)
-      let kept += entry.height
+    let gap = entry is s:entries[0] ? [] : ['']
+    if empty(lines) && entry.drawn
+      let kept += len(gap) + entry.drawn
+      let lines = entry.lines[entry.drawn :]
     else
-      let own = (entry is s:entries[0] ? [] : ['']) + ['👤: ' . s:RULE] + entry.prompt + ['🤖: ' . s:RULE]
-      call extend(own, agentp#log#lines(entry.answer) + entry.closing)
-      let entry.height = len(own)
-      call extend(lines, own)
+      call extend(lines, gap + entry.lines)
     endif
+    let entry.drawn = len(entry.lines)
   endfor
   if empty(lines) && a:footer ==# s:footer
     return
@@ -92,7 +95,7 @@ function! s:load() abort
   if bufloaded(s:buffer)
     return
   endif
-  call map(filter(s:entries, 'empty(v:val.closing) || !v:val.height'), 'extend(v:val, {"height": 0})')
+  call map(filter(s:entries, '!v:val.is_closed || v:val.drawn < len(v:val.lines)'), 'extend(v:val, {"drawn": 0})')
   let [s:buffer, s:footer] = [bufadd('agentp://logbook'), []]
   for [name, value] in [['buftype', 'nofile'], ['bufhidden', 'hide'], ['swapfile', 0], ['modeline', 0]]
     call setbufvar(s:buffer, '&' . name, value)
