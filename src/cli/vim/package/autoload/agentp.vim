@@ -83,14 +83,21 @@ function! s:take(turn, line) abort
   elseif event.type ==# 'settled'
     call agentp#request#drop({request -> request.id ==# event.id})
   elseif event.type ==# 'result' || event.type ==# 'error'
-    let a:turn.last = event
+    return s:settle(a:turn, event)
   endif
   let a:turn.state = a:turn.is_stopped ? 'stopping' : state
   call agentp#update(0)
 endfunction
 
+" Only a run that was killed ends without its last line.
 function! s:end(turn, failure) abort
-  let a:turn.outcome = get(a:turn, 'last', {'type': 'error', 'message': empty(a:failure) ? 'no answer' : a:failure})
+  if !has_key(a:turn, 'outcome')
+    call s:settle(a:turn, {'type': 'error', 'message': empty(a:failure) ? 'no answer' : a:failure})
+  endif
+endfunction
+
+function! s:settle(turn, outcome) abort
+  let a:turn.outcome = a:outcome
   if a:turn.outcome.type ==# 'result' && a:turn.outcome.text !~# '[^[:space:]]'
     let a:turn.outcome = {'type': 'error', 'message': 'the turn ended with an empty answer'}
   endif
