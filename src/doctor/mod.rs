@@ -1,6 +1,7 @@
 //! Checks everything that the tools depend on, and names the cure for each fault. It starts and repairs nothing.
 
 mod files;
+mod page;
 mod programs;
 mod servers;
 mod services;
@@ -79,7 +80,7 @@ impl Subject {
 
 type Check = fn() -> Result<Vec<Finding>>;
 
-const CHECKS: [(Subject, Check); 9] = [
+const CHECKS: [(Subject, Check); 10] = [
     (programs::OPENCODE, programs::opencode),
     (programs::TMUX, programs::tmux),
     (programs::GIT, programs::git),
@@ -87,6 +88,7 @@ const CHECKS: [(Subject, Check); 9] = [
     (programs::PLUGIN, programs::plugin),
     (services::RUNNER, services::runner),
     (services::BOT, services::bot),
+    (page::PAGE, page::check),
     (files::FILES, files::check),
     (LEFTOVERS, check_leftovers),
 ];

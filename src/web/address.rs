@@ -89,7 +89,7 @@ impl Address {
         [self.url(), self.direct_url(), format!("http://localhost:{}", self.port)]
     }
 
-    fn direct_url(&self) -> String {
+    pub fn direct_url(&self) -> String {
         let ip = Some(self.listen.ip()).filter(|it| !it.is_unspecified()).unwrap_or(Ipv4Addr::LOCALHOST.into());
         let url = format!("http://{}", SocketAddr::new(ip, self.port));
         url.strip_suffix(":80").unwrap_or(&url).into()

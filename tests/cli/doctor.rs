@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::launch::{id_of, launcher};
-use crate::support::proxy::Proxy;
+use crate::support::proxy::{Fault, Proxy};
 use crate::support::{Generation, Run, Sandbox, free_port, on_both, wait_until};
 
 fn doctor(sandbox: &Sandbox) -> Run {
@@ -41,8 +41,16 @@ fn assert_finds(run: Run, expected: &[&str]) {
 #[test]
 fn each_fault_of_the_set_up_comes_with_its_cure() {
     let mut sandbox = Sandbox::new(Generation::Two);
-    let fresh =
-        ["ok opencode…generation 2", "ok tmux", "git version", "off server", "off plugin", "off runner", "off bot"];
+    let fresh = [
+        "ok opencode…generation 2",
+        "ok tmux",
+        "git version",
+        "off server",
+        "off plugin",
+        "off runner",
+        "off bot",
+        "off page",
+    ];
     assert_finds(doctor(&sandbox), &fresh);
     sandbox.run("agentp", &["doctor"]).stdout_has("→ run `agentp plugin install`").success();
 
@@ -89,6 +97,25 @@ fn each_fault_of_the_set_up_comes_with_its_cure() {
     sandbox.add_program("opencode", "echo 1.2.0");
     ["tmux", "git"].into_iter().for_each(|name| sandbox.hide_program(name));
     assert_finds(doctor(&sandbox), &["fault opencode…not supported", "off tmux", "off git"]);
+}
+
+#[test]
+fn the_page_is_asked_for_directly_and_through_its_tunnel() {
+    let sandbox = Sandbox::new(Generation::Two);
+    assert_finds(doctor(&sandbox).env("AGENTP_WEB_LISTEN", "somewhere"), &["fault page…AGENTP_WEB_LISTEN"]);
+    let port = free_port();
+    let tunnel = Proxy::to(&format!("http://127.0.0.1:{port}"));
+    sandbox.write(".config/agentp/env", format!("AGENTP_WEB_LISTEN={port}\nAGENTP_WEB_URL={}\n", tunnel.url()));
+    sandbox.run("agentp", &["web"]).text();
+    assert_finds(doctor(&sandbox), &[&format!("ok page served at {}", tunnel.url())]);
+    assert_finds(doctor(&sandbox).env("AGENTP_WEB_LISTEN", "1"), &["note page…settings have changed"]);
+    tunnel.always("GET", Fault::Answer(502, "{}".into()));
+    assert_finds(doctor(&sandbox), &["fault page…502…point the tunnel"]);
+    drop(tunnel);
+    assert_finds(doctor(&sandbox), &["fault page…cannot be reached"]);
+
+    sandbox.run("agentp", &["runner", "stop"]).success();
+    assert_finds(doctor(&sandbox), &["note page…not running"]);
 }
 
 on_both!(servers_and_machines_are_asked_with_their_passwords);
