@@ -77,7 +77,7 @@ fn plan(parsed: &Parsed) -> Result<Plan> {
         mcp: parsed.values(&MCP).map(String::from).collect(),
         worktree: parsed.value(&WORKTREE).map(String::from),
         wants_tab: !parsed.has(&NO_ATTACH),
-        is_watched: false,
+        is_watched: control::running()?.is_some_and(|it| it.mode.has_token),
         before_prompt: parsed.has(&YOLO).then(|| Box::new(super::modes::make_yolo) as _),
         stop: Stop::default(),
         prompt: Input::new(is_piped).prompt(if is_piped { "" } else { &words }, &[])?,

@@ -94,7 +94,9 @@ fn states(core: &Core) -> Vec<(SessionId, (State, String))> {
 /// Those that are served or have sessions, and whether each is served now.
 fn projects(sessions: &[overview::Listed]) -> Result<BTreeMap<String, bool>> {
     let mut roots: BTreeMap<_, _> = sessions.iter().map(|it| (it.root.clone(), false)).collect();
-    roots.retain(|root, _| Path::new(root).is_dir() && Project::containing(root).is_some());
+    roots.retain(|root, _| {
+        Project::containing(root).is_some_and(|it| it.machine().is_some() || Path::new(root).is_dir())
+    });
     roots.extend(project::list()?.into_iter().map(|it| (it.directory, it.is_alive)));
     Ok(roots)
 }

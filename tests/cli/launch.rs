@@ -260,7 +260,9 @@ fn without_tmux_the_work_outlives_the_launcher(generation: Generation) {
     let launch = launcher(&app, &[&script.prompt]).stderr_has("").env("TELEGRAM_CHAT_ID", "7");
     id_of(launch.env("TELEGRAM_BOT_TOKEN", Sandbox::BOT_TOKEN));
     sandbox.telegram.wait_for(7, None, 0, |it| it.text.contains("FOR-THE-PHONE"), PATIENCE);
-    assert!(script.calls()[0].offers("question"), "the phone could answer one");
+    let script = app.script([say("Done.")]);
+    app.agentp(&["wait", &id_of(launcher(&app, &[&script.prompt]))]).text();
+    assert!(script.calls()[0].offers("question"), "the phone could answer one, though this shell has no token");
 }
 
 on_both!(an_agent_finds_the_skill_and_launches_a_worker);
