@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::launch::{id_of, launcher};
 use crate::support::model::{say, shell};
 use crate::support::proxy::Proxy;
-use crate::support::{Generation, PATIENCE, Project, Run, Sandbox, free_port, on_both, wait_until};
+use crate::support::{Browser, Generation, PATIENCE, Project, Run, Sandbox, free_port, on_both, wait_until};
 
 pub fn add(near: &Sandbox, name: &str, url: &str, there: &Project) -> Run {
     let typed = format!("\u{feff}{}\r\n", there.sandbox.password);
@@ -113,8 +113,8 @@ fn adding_checks_everything_first(generation: Generation) {
     assert_eq!(json_of(home.ocmux(&["list", "--json"])).as_array().unwrap().len(), 1);
 }
 
-on_both!(one_bot_serves_another_machine);
-fn one_bot_serves_another_machine(generation: Generation) {
+on_both!(the_bot_and_the_page_serve_another_machine);
+fn the_bot_and_the_page_serve_another_machine(generation: Generation) {
     let (near, far) = (Sandbox::new(generation), Sandbox::shared(generation));
     let (app, tunnel, phone) = (far.new_project(), Proxy::to(&far.default_url()), &near.telegram);
     add(&near, "box", &tunnel.url(), &app).text();
@@ -134,5 +134,14 @@ fn one_bot_serves_another_machine(generation: Generation) {
     assert!(app.has("made") && phone.calls().iter().all(|it| it.method != "sendDocument"));
     chat("/launch --worktree job work", "worktree needs this machine's");
     chat("/launch box far work", "echo: far work");
+
+    app.api().create_session("Over there");
+    let page = Browser::start(&near);
+    page.open(near.run("agentp", &["web"]).text().trim());
+    page.click("Over there");
+    page.await_text("No messages yet");
+    page.fill("Message", "from the page");
+    page.click("Send");
+    page.await_text("echo: from the page");
     assert!(near.processes("opencode").is_empty());
 }
