@@ -27,6 +27,16 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     text.replace("\r\n", "\n").chars().map(|c| if is_risky(c) { picture(c) } else { c }).collect()
 }
 
+pub fn is_invisible(letter: char) -> bool {
+    matches!(letter, '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Every character that the shell would see can be seen here too.
+pub fn visible(command: &str) -> String {
+    let shown = |it: char| if is_invisible(it) { it.escape_unicode().to_string() } else { it.into() };
+    printable(command).chars().map(shown).collect()
+}
+
 /// The start of a text on one line of at most `limit` characters.
 pub fn one_line(text: &str, limit: usize) -> String {
     let mut characters = text.split_whitespace().flat_map(|word| " ".chars().chain(word.chars())).skip(1);

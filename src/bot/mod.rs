@@ -7,6 +7,7 @@
 //! Each stage is a stored table, and a thing moves from one to the next in a single commit.
 
 pub mod access;
+mod app;
 mod cards;
 mod chats;
 mod commands;
@@ -49,6 +50,7 @@ pub struct Bot {
     me: Option<User>,
     health: Health,
     cursor: Table<(), poll::Cursor>,
+    app: app::App,
     chats: chats::Chats,
     inbox: inbox::Inbox,
     conversations: conversations::Conversations,
@@ -72,6 +74,7 @@ impl Bot {
             me: None,
             health: Health::Starting,
             cursor: journal.table("bot.cursor")?,
+            app: app::App::open(journal)?,
             chats: chats::Chats::open(journal)?,
             inbox: inbox::Inbox::open(journal)?,
             conversations: conversations::Conversations::open(journal)?,
@@ -111,6 +114,7 @@ impl FrontEnd for Bot {
     fn act(&mut self, core: &mut Core) {
         if !core.is_quitting() {
             self.start_visits(core);
+            self.update_menus(core);
             self.tend_cards(core);
             self.announce_waiting(core);
             self.show_progress(core);
@@ -121,6 +125,7 @@ impl FrontEnd for Bot {
 
     fn save(&mut self, batch: &mut Batch) {
         batch.take(&mut self.cursor);
+        batch.take(&mut self.app.menus);
         self.chats.save(batch);
         self.inbox.save(batch);
         self.conversations.save(batch);

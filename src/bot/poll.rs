@@ -177,6 +177,7 @@ impl Poller {
             return self.line.post(move |bot, _| {
                 bot.outbox.say(Post::to(place), "✅ Paired. You can use me here and in groups.");
                 bot.cards.stir();
+                bot.app.stir();
             });
         }
         let is_known = Paired::now().has(user.id) || self.settings.lists.admit(message.chat.id, Some(user.id));

@@ -51,6 +51,7 @@ impl Bot {
                 self.outbox.remove_keys(post);
                 return (self.release_parcels(place, &held_for) > 0).then_some("");
             }
+            Action::OpenApp(_) => {}
             Action::Card(request, press) => return self.press_card(&request, press),
         }
         Some("")

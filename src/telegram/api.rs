@@ -33,7 +33,7 @@ pub struct Api {
     is_self_hosted: bool,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Default)]
 pub struct SendOptions {
     /// If that message is gone, ours is sent all the same.
     pub reply_to: Option<MessageId>,
@@ -46,12 +46,20 @@ pub struct SendOptions {
 /// Rows of buttons: at most 8 in a row and 100 in all.
 pub type Keyboard = Vec<Vec<Button>>;
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Button {
     pub text: String,
+    #[serde(flatten)]
+    pub target: ButtonTarget,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ButtonTarget {
     /// 1 to 64 bytes.
-    #[serde(rename = "callback_data")]
-    pub data: String,
+    CallbackData(String),
+    /// An HTTPS address, and only in a private chat.
+    WebApp { url: String },
 }
 
 #[derive(Deserialize)]
@@ -233,6 +241,13 @@ impl Api {
     pub fn set_my_commands(&self, commands: &[(&str, &str)]) -> Result<(), Error> {
         let to_wire = |(name, description): &(&str, &str)| json!({"command": name, "description": description});
         self.act("setMyCommands", json!({"commands": commands.iter().map(to_wire).collect::<Value>()}))
+    }
+
+    /// The label and address of a Mini App for a private chat's menu button, or the usual list of commands.
+    pub fn set_menu_button(&self, chat: ChatId, app: Option<(&str, &str)>) -> Result<(), Error> {
+        let to_wire = |(label, url)| json!({"type": "web_app", "text": label, "web_app": {"url": url}});
+        let button = app.map_or_else(|| json!({"type": "default"}), to_wire);
+        self.act("setChatMenuButton", json!({"chat_id": chat, "menu_button": button}))
     }
 
     fn edit(&self, method: &str, params: Value) -> Result<(), Error> {

@@ -13,7 +13,7 @@ mod typed;
 mod url;
 mod wire;
 
-pub use api::{Api, Button, DOWNLOAD_LIMIT, Keyboard, PUBLIC_URL, SendOptions, UPLOAD_LIMIT};
+pub use api::{Api, Button, ButtonTarget, DOWNLOAD_LIMIT, Keyboard, PUBLIC_URL, SendOptions, UPLOAD_LIMIT};
 pub use entity::{Entity, EntityKind};
 pub use error::Error;
 pub use formatted::Formatted;

@@ -21,6 +21,7 @@ use serde_json::{Value, json};
 use self::address::Address;
 use self::live::Live;
 use self::requests::Site;
+use crate::bot::Bot;
 use crate::error::{Error, Kind, Result};
 use crate::listener::Serving;
 use crate::log;
@@ -60,7 +61,15 @@ impl Web {
             log::error(format!("the page is not served: {error}"));
             web.state = State::Unable(error);
         }
+        web.tell_bot(core);
         Ok(web)
+    }
+
+    /// If there is one.
+    fn tell_bot(&self, core: &Core) {
+        let address = if let State::On { site, .. } = &self.state { Some(site.address()) } else { None };
+        let url = address.filter(Address::is_secure).map(|it| it.url());
+        core.remote.line().post(move |bot: &mut Bot, _| bot.set_app(url));
     }
 
     fn listen(&mut self, core: &Core, wanted: Address) -> Result<Arc<Site>> {
@@ -125,12 +134,16 @@ impl FrontEnd for Web {
 
 fn turn_on(remote: &Remote, body: &[u8]) -> Result<Value> {
     let wanted: Address = gateway::read(body)?;
-    let site = remote.line().call(|web: &mut Web, core| web.listen(core, wanted))??;
+    let site = remote.line().call(|web: &mut Web, core| web.listen(core, wanted).inspect(|_| web.tell_bot(core)))??;
     Ok(json!(site.invite()))
 }
 
 fn turn_off(remote: &Remote, _: &[u8]) -> Result<Value> {
-    remote.line().call(|web: &mut Web, _| (web.state, web.live) = (State::Off, Live::new())).map(|()| Value::Null)
+    remote.line().call(|web: &mut Web, core| {
+        (web.state, web.live) = (State::Off, Live::new());
+        web.tell_bot(core);
+        Value::Null
+    })
 }
 
 fn keep_newest<V>(table: &mut Table<JobId, V>, most: usize) {

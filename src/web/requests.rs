@@ -8,12 +8,14 @@ use serde_json::{Value, json};
 
 use super::address::Address;
 use super::{Web, actions, home, logins, mini_app, session};
+use crate::bot::Bot;
 use crate::error::Result;
 use crate::listener::{BODY_LIMIT, Request, Response};
 use crate::opencode::SessionId;
 use crate::process::lock;
 use crate::project::ProjectSession;
 use crate::runner::{Line, gateway, guarded};
+use crate::telegram::UserId;
 use crate::{config, text};
 
 const CODE_LIFETIME_MS: u64 = 10 * 60 * 1000;
@@ -152,8 +154,9 @@ impl Site {
         }
     }
 
-    fn is_allowed(&self, _telegram_user: i64) -> bool {
-        false
+    /// Without the bot, nobody is.
+    fn is_allowed(&self, telegram_user: i64) -> bool {
+        self.line.remote.line().call(move |bot: &mut Bot, _| bot.admits_to_app(UserId(telegram_user))) == Ok(true)
     }
 
     fn sign_in(&self, request: &mut Request, address: &Address) -> Outcome {

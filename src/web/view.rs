@@ -75,7 +75,7 @@ fn diff(patch: &str, most: usize) -> Value {
         json!([
             it.sign,
             if it.sign == '-' { it.old } else { it.new },
-            abridged(it.text.trim_end_matches(['\r', '\n']), MOST_OUTPUT_BYTES)
+            text::visible(&abridged(it.text.trim_end_matches(['\r', '\n']), MOST_OUTPUT_BYTES))
         ])
     };
     let shown = hunks.iter().map_while(|hunk| {
@@ -97,7 +97,7 @@ pub fn request(Pending { request, asker, .. }: &Pending) -> Value {
     let mut card = match &request.asks {
         Asks::Question { questions } => json!({"questions": questions}),
         Asks::Permission(it) => json!({
-            "tool": it.tool, "target": it.target(), "always": it.always,
+            "tool": it.tool, "target": text::visible(&it.target()), "always": text::visible(&it.always.join(", ")),
             "diff": it.diff.as_ref().map(|it| diff(it, MOST_DIFF_LINES)),
         }),
     };

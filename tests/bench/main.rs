@@ -10,6 +10,7 @@ mod measure;
 mod ocmux;
 mod pipe;
 mod scale;
+mod web;
 
 use std::process::ExitCode;
 
@@ -20,6 +21,7 @@ const SUBJECTS: &[(&str, fn())] = &[
     ("ocmux", ocmux::run),
     ("launch", launch::run),
     ("delegation", delegation::run),
+    ("web", web::run),
     ("footprint", footprint::run),
 ];
 

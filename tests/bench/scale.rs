@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::measure::{finish, in_turns, row};
-use crate::support::{Generation, Project, Sandbox};
+use crate::support::{Api, Generation, Project, Sandbox};
 
 pub fn run() {
     for generation in [Generation::One, Generation::Two] {
@@ -19,13 +19,18 @@ pub fn run() {
         let session = api.create_session("Last");
         added(&app, "1,000 sessions", &session);
 
-        let unanswered = api.pick(
-            ("/message", json!({"noReply": true, "parts": [{"type": "text", "text": "filler"}]})),
-            ("/prompt", json!({"resume": false, "delivery": "steer", "text": "filler"})),
-        );
-        (0..2000).for_each(|_| drop(api.send("POST", &api.route(&session, unanswered.0), unanswered.1.clone())));
+        fill(&api, &session, 2000);
         added(&app, "and 2,000 messages", &session);
     }
+}
+
+/// Adds prompts that cost no turn.
+pub fn fill(api: &Api, session: &str, count: usize) {
+    let unanswered = api.pick(
+        ("/message", json!({"noReply": true, "parts": [{"type": "text", "text": "filler"}]})),
+        ("/prompt", json!({"resume": false, "delivery": "steer", "text": "filler"})),
+    );
+    (0..count).for_each(|_| drop(api.send("POST", &api.route(session, unanswered.0), unanswered.1.clone())));
 }
 
 fn added(app: &Project, case: &str, session: &str) {

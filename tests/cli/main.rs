@@ -11,6 +11,7 @@ mod editor;
 mod failures;
 mod launch;
 mod machines;
+mod mini_app;
 mod modes;
 mod network;
 mod ocmux;

@@ -42,7 +42,7 @@ fn send(api: &Api, place: Place, text: &str) -> Result<MessageId, Error> {
 }
 
 fn keyboard(label: &str, data: &str) -> Vec<Vec<Button>> {
-    vec![vec![Button { text: label.into(), data: data.into() }]]
+    vec![vec![Button { text: label.into(), target: agentp::telegram::ButtonTarget::CallbackData(data.into()) }]]
 }
 
 fn await_polls(telegram: &Telegram, count: usize) {

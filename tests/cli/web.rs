@@ -18,7 +18,8 @@ on_both!(a_phone_steers_and_reviews);
 fn a_phone_steers_and_reviews(generation: Generation) {
     let mut sandbox = Sandbox::new(generation);
     sandbox.hide_program("tmux");
-    sandbox.configure(json!({"snapshot": true, "experimental": {"todo": true}}));
+    let command = json!({"greet": {"template": "Say hello to $ARGUMENTS"}});
+    sandbox.configure(json!({"command": command, "snapshot": true, "experimental": {"todo": true}}));
     let app = sandbox.project("shop");
     app.write("src/cart.js", CART);
     app.shell("git add . && git commit -qm Cart").success();
@@ -136,7 +137,7 @@ impl Scene<'_> {
             [("Which channel?", &["Stable", "Beta"][..], false), ("Which systems?", &["Linux", "macOS"], true)];
         let script =
             self.app.script([subagent(&child.prompt), shell("touch refused"), ask(&questions), say("Released.")]);
-        self.say(&script.prompt);
+        self.say(&format!("Cut a release from main. {}", script.prompt));
         page.await_text("From the sub-agent");
         page.inspect("permission");
         page.click("All sessions");
@@ -179,6 +180,19 @@ impl Scene<'_> {
         self.await_end("echo: then this");
         assert!(page.text().contains("Stopped") && !self.app.has("too-late"));
         assert!(self.app.sandbox.model.calls("never mind").is_empty());
+
+        let gate = Gate::default();
+        self.run([say("Profiling.").and(gate.hold()).and(shell("echo >in-time"))]);
+        page.await_text("Profiling.");
+        self.say("also the tests");
+        page.click("Send now");
+        page.await_no_text("Queued");
+        gate.open();
+        self.await_end("echo: also the tests");
+        self.say("/Greet  the team");
+        self.await_end("echo: Say hello to the team");
+        self.say("/etc/hosts is a path");
+        self.await_end("echo: /etc/hosts is a path");
     }
 
     fn settings_and_modes_hold(&self) {

@@ -227,6 +227,7 @@ impl Browser {
             assert!(!is_control || node["name"]["value"] != "", "a control in {name} has no name: {node}");
         }
         let Some(folder) = std::env::var_os("SCREENSHOTS") else { return };
+        self.eval(r"document.querySelectorAll('.prompt p').forEach((it) => it.innerText = it.innerText.replace(/ script-\d+-go/, ''))");
         let was_phone = self.is_phone.get();
         for (size, scheme) in [("desktop", "dark"), ("desktop", "light"), ("phone", "dark"), ("phone", "light")] {
             self.resize(size == "phone");

@@ -4,7 +4,7 @@ use super::{Card, Press};
 use crate::bot::outbox::{Action, Key};
 use crate::opencode::{Asks, Entry, Item, Permission, Question, Reply, RequestId, ToolStatus};
 use crate::telegram::Formatted;
-use crate::text;
+use crate::text::{self, is_invisible, visible};
 
 /// In UTF-16 units. With the heading, the excerpt and the foot, a card stays within one message.
 const LONGEST_BODY: usize = 1800;
@@ -123,16 +123,6 @@ impl Card {
             .map(|it| vec![it])
             .collect()
     }
-}
-
-fn is_invisible(letter: char) -> bool {
-    matches!(letter, '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
-/// Every character that the shell would see can be seen here too.
-fn visible(command: &str) -> String {
-    let shown = |it: char| if is_invisible(it) { it.escape_unicode().to_string() } else { it.into() };
-    text::printable(command).chars().map(shown).collect()
 }
 
 fn permission_body(permission: &Permission) -> Formatted {

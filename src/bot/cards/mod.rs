@@ -190,20 +190,23 @@ impl Bot {
                 ));
             }
             card.annexes.extend(card.annex(at).into_iter().flat_map(|it| self.outbox.say(post.clone().silent(), it)));
-            let post = if at == 0 { post.unasked() } else { post.silent() }.keys(card.keys(
-                &request.id,
-                at,
-                &self.settings.quick_replies,
-            ));
+            let post =
+                if at == 0 { post.unasked() } else { post.silent() }.keys(self.card_keys(&card, &request.id, at));
             card.slots[at].post = Some(self.outbox.show(post, card.face(at)));
         }
         self.cards.table.insert(request.id, card);
     }
 
+    fn card_keys(&self, card: &Card, id: &RequestId, at: usize) -> Vec<Vec<super::outbox::Key>> {
+        let mut keys = card.keys(id, at, &self.settings.quick_replies);
+        keys.extend(self.app.keys(card.place.chat, "Open the session", Some(&card.session.id)));
+        keys
+    }
+
     fn redraw(&mut self, id: &RequestId, at: usize) {
         let Some(card) = self.cards.table.get(id) else { return };
         let Some(post) = card.slots.get(at).and_then(|it| it.post) else { return };
-        self.outbox.revise(post, card.face(at), card.keys(id, at, &self.settings.quick_replies));
+        self.outbox.revise(post, card.face(at), self.card_keys(card, id, at));
     }
 
     fn send_verdict(&mut self, core: &mut Core, id: RequestId, verdict: Reply) {

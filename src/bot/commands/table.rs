@@ -3,7 +3,7 @@
 use super::{
     Command, choices, control, delegation, help, projects, queue, record, requests, review, sessions, status, workers,
 };
-use crate::bot::Settings;
+use crate::bot::{Settings, app};
 
 const fn has_root(settings: &Settings) -> bool {
     settings.root.is_some()
@@ -114,6 +114,7 @@ pub const GROUPS: &[(&str, &[Command])] = &[
     (
         "More",
         &[
+            Command::new("app", "", "Open the page, with every session live", app::command).urgent(),
             Command::new("help", "[COMMAND]", "Show this, or more on one command", help::help).urgent(),
             Command::new("start", "", "Show the help", help::start).offered(never),
             Command::new("shutdown", "[force] [CODE]|clear", "Stop the bot", control::shutdown)

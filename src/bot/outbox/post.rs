@@ -8,7 +8,7 @@ use crate::opencode::RequestId;
 use crate::project::ProjectSession;
 use crate::runner::JobId;
 use crate::store::Blob;
-use crate::telegram::{Button, Formatted, Keyboard, MessageId, Place};
+use crate::telegram::{Button, ButtonTarget, Formatted, Keyboard, MessageId, Place};
 use crate::text;
 
 const PAGE: usize = 8;
@@ -83,6 +83,8 @@ pub enum Action {
     /// Delivers what is held for this project.
     Release(String),
     Card(RequestId, Press),
+    /// Telegram opens this address itself.
+    OpenApp(String),
 }
 
 impl Key {
@@ -163,7 +165,13 @@ impl Post {
     }
 
     pub(super) fn keyboard(&self, id: PostId) -> Keyboard {
-        let button = |key: &Key| Button { text: key.label.clone(), data: format!("{}:{}", id.0, key.code()) };
+        let button = |key: &Key| {
+            let target = match &key.action {
+                Action::OpenApp(url) => ButtonTarget::WebApp { url: url.clone() },
+                _ => ButtonTarget::CallbackData(format!("{}:{}", id.0, key.code())),
+            };
+            Button { text: key.label.clone(), target }
+        };
         self.shown_keys().iter().map(|row| row.iter().map(button).collect()).collect()
     }
 

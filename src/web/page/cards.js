@@ -14,15 +14,15 @@ export function drawRequest(request, act) {
 }
 
 /** @param {Asking} request @param {Act} reply */
-function permission({ target, diff, always = [] }, reply) {
+function permission({ target, diff, always }, reply) {
   const feedback = h("input", { placeholder: "Or say what to do instead", ariaLabel: "What to do instead" })
   const reject = () => reply({ reject: feedback.value })
   const buttons = [
     button("Allow once", "primary", () => reply("once")),
-    always.length > 0 && button("Always", "", () => reply("always")),
+    always && button("Always", "", () => reply("always")),
     button("Reject", "danger", reject),
   ]
-  const grant = always.length > 0 && h("small", {}, "Always allows ", h("code", {}, always.join(", ")))
+  const grant = always && h("small", {}, "Always allows ", h("code", {}, always))
   // A stray Enter must not end the turn.
   const submit = () => feedback.value.trim() && reject()
   return form("stack", submit, h("pre", {}, target), diff && drawDiff(diff), h("div", "buttons", ...buttons), grant, feedback)

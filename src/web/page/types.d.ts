@@ -24,7 +24,7 @@ interface Page { entries: Entry[], older: string | null }
 interface Question { header: string, text: string, multiple: boolean, options: { label: string, description: string }[] }
 interface Asking {
   id: string, helper: string | null, questions?: Question[]
-  tool?: string, target?: string, always?: string[], diff?: Diff | null
+  tool?: string, target?: string, always?: string, diff?: Diff | null
 }
 interface Queued { id: number, label: string, why: string, can_hurry: boolean }
 interface Failure { id: number, label: string, why: string }

@@ -55,6 +55,10 @@ pub fn call(shared: &Shared, method: &str, params: &Params) -> Outcome {
             place(state, params).map(|_| json!(true))
         }
         "getfile" => get_file(state, params),
+        "setchatmenubutton" => match params.json("menu_button") {
+            button if button["type"] == "default" => Ok(json!(true)),
+            button => rules::mini_app(&button, params.number("chat_id").unwrap_or(1)).map(|_| json!(true)),
+        },
         "setmycommands" => rules::commands(&params.json("commands")).map(|()| json!(true)),
         _ => Err(Refusal::new(404, "Not Found: method not found")),
     })
@@ -114,7 +118,7 @@ fn send(state: &mut State, params: &Params, text: Text, file: Option<File>) -> O
         entities: text.entities,
         reply_to: target.map(|target| target.id),
         silent: params.json("disable_notification") == true,
-        buttons: rules::keyboard(&params.json("reply_markup"))?,
+        buttons: rules::keyboard(&params.json("reply_markup"), chat)?,
         ..Message::new(chat, &text.text)
     };
     if let Some(file) = file {
@@ -129,7 +133,7 @@ fn send(state: &mut State, params: &Params, text: Text, file: Option<File>) -> O
 }
 
 fn edit(state: &mut State, params: &Params, text: Option<Text>) -> Outcome {
-    let buttons = rules::keyboard(&params.json("reply_markup"))?;
+    let buttons = rules::keyboard(&params.json("reply_markup"), params.number("chat_id").unwrap_or(0))?;
     let message = target(state, params, "message to edit not found")?;
     require(message.from_bot, "message can't be edited")?;
     require(text.is_none() || message.file.is_none(), "there is no text in the message to edit")?;

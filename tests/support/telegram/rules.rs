@@ -175,27 +175,37 @@ fn is_link(url: &str) -> bool {
 }
 
 /// Stricter than Telegram, which silently drops buttons that are unlabelled or too many.
-pub fn keyboard(markup: &Value) -> Result<Vec<Vec<Button>>, Refusal> {
+pub fn keyboard(markup: &Value, chat: i64) -> Result<Vec<Vec<Button>>, Refusal> {
     require(markup.is_null() || markup.is_object(), "object expected as reply markup")?;
     require(markup.to_string().len() <= 12_000, "reply markup is too long")?;
     let mut rows = Vec::new();
     for row in list(&markup["inline_keyboard"], "inline_keyboard must be an Array")? {
         let row = list(row, "inline_keyboard must be an Array of Arrays")?;
         require(row.len() <= 8, "buttons past 8 in a row are dropped")?;
-        rows.push(row.iter().map(button).collect::<Result<Vec<_>, _>>()?);
+        rows.push(row.iter().map(|it| button(it, chat)).collect::<Result<Vec<_>, _>>()?);
     }
     require(rows.iter().flatten().count() <= 100, "buttons past 100 are dropped")?;
     rows.retain(|row| !row.is_empty());
     Ok(rows)
 }
 
-fn button(wire: &Value) -> Result<Button, Refusal> {
+fn button(wire: &Value, chat: i64) -> Result<Button, Refusal> {
     let [label, data, url] = ["text", "callback_data", "url"].map(|key| wire[key].as_str().unwrap_or_default());
     require(!label.is_empty(), "a button without a label is dropped")?;
+    if !wire["web_app"].is_null() {
+        return mini_app(wire, chat).map(|url| Button { label: label.into(), data: url.into() });
+    }
     require(!data.is_empty() || !url.is_empty(), "Text buttons are unallowed in the inline keyboard")?;
     require(data.len() <= 64, "BUTTON_DATA_INVALID")?;
     require(url.is_empty() || is_link(url), "BUTTON_URL_INVALID")?;
     Ok(Button { label: label.into(), data: data.into() })
+}
+
+/// The address that a button opens.
+pub fn mini_app(button: &Value, chat: i64) -> Result<&str, Refusal> {
+    let url = button["web_app"]["url"].as_str().unwrap_or_default();
+    require(chat > 0, "BUTTON_TYPE_INVALID")?;
+    require(url.starts_with("https://") && is_link(url), "Web App URL is invalid").map(|()| url)
 }
 
 pub fn commands(commands: &Value) -> Result<(), Refusal> {

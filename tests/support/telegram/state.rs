@@ -44,6 +44,7 @@ pub struct Entity {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Button {
     pub label: String,
+    /// Or the address of its Mini App.
     pub data: String,
 }
 
