@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::access::Paired;
 use super::commands::{self, Typed};
 use super::outbox::{Action, Key};
-use super::said::Said;
+use super::said::{Replied, Said};
 use super::visit::{Ending, Scene, Visit};
 use super::{Bot, complaint, legacy};
 use crate::error::Result;
@@ -18,6 +18,8 @@ use crate::{log, text};
 const STALE: Duration = Duration::from_secs(600);
 /// After this, a slow command no longer holds up one that cannot wait.
 const OVERTAKE: Duration = Duration::from_millis(500);
+
+const RECEIPT_PATIENCE: Duration = Duration::from_secs(45);
 
 pub struct Inbox {
     table: Table<u64, Said>,
@@ -85,7 +87,10 @@ impl Bot {
             let is_first = taken.insert(said.place);
             let arrived = *self.inbox.arrivals.entry(*id).or_insert(core.now);
             let is_urgent = || matches!(self.read(said), Typed::Command { name, .. } if commands::is_urgent(&name));
+            // Which session a reply is for is known only once Telegram has confirmed the message before it.
+            let is_early = |it: &Replied| it.is_from_bot && self.outbox.may_be_unconfirmed(said.place.chat, it.id);
             if !self.inbox.running.contains(id)
+                && (!said.replied.as_ref().is_some_and(is_early) || core.is_due(arrived + RECEIPT_PATIENCE))
                 && (is_first || (is_urgent() && core.is_due(arrived + OVERTAKE)))
                 && (said.sequel.is_none() || core.is_due(arrived + self.settings.join))
             {

@@ -41,6 +41,8 @@ pub struct Replied {
     pub is_from_bot: bool,
     /// The part that the user selected, else all.
     pub text: String,
+    /// Stands for its whole text as shown.
+    pub digest: String,
     pub file: Option<IncomingFile>,
 }
 
@@ -59,6 +61,7 @@ impl Said {
             author: target.from.as_ref().map_or_else(|| "unknown".into(), |it| it.name()),
             is_from_bot: target.sender().is_some_and(|it| it.is_bot),
             text: message.quote.as_ref().map_or_else(|| target.markdown(), |it| it.text.clone()),
+            digest: crate::text::short_id(target.plain_text().trim()),
             file: target.file(),
         });
         let paste = match message.plain_text().encode_utf16().count() {

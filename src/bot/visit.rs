@@ -60,7 +60,7 @@ pub fn disconnected() -> Error {
 
 impl Visit {
     pub fn new(bot: &Bot, number: u64, said: Said, me: User) -> Visit {
-        let trace = said.replied.as_ref().and_then(|it| bot.outbox.trace(said.place.chat, it.id));
+        let trace = said.replied.as_ref().and_then(|it| bot.outbox.trace(said.place.chat, it));
         Visit {
             conversation: bot.conversations.table.get(&said.place).cloned(),
             trace: trace.cloned().unwrap_or_else(|| Trace { session: said.about.clone(), ..Trace::default() }),

@@ -5,6 +5,7 @@ mod acp;
 mod answers;
 mod arguments;
 mod attach;
+mod bot;
 mod delegation;
 mod doctor;
 mod editor;

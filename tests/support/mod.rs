@@ -3,6 +3,7 @@
 
 mod acp;
 mod api;
+mod bridge;
 mod browser;
 pub mod http;
 pub mod model;
@@ -20,6 +21,7 @@ use std::time::{Duration, Instant};
 
 pub use acp::AcpClient;
 pub use api::Api;
+pub use bridge::{Bridge, Chat};
 pub use browser::Browser;
 pub use processes::Process;
 pub use project::Project;

@@ -171,16 +171,21 @@ impl Sandbox {
         fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
     }
 
-    /// Leaves every other program on PATH, as if this one were not installed.
-    pub fn hide_program(&mut self, name: &str) {
-        let folder = self.root.join(format!("without-{name}"));
-        fs::create_dir(&folder).unwrap();
-        for program in env::split_paths(&self.env["PATH"]).flat_map(fs::read_dir).flatten().flatten() {
+    /// A PATH with every other program, as if this one were not installed.
+    pub fn path_without(&self, name: &str) -> String {
+        static MAKING: std::sync::Mutex<()> = std::sync::Mutex::new(());
+        let (folder, _alone) = (self.root.join(format!("without-{name}")), MAKING.lock());
+        let search_path = if fs::create_dir(&folder).is_ok() { &self.env["PATH"] } else { "" };
+        for program in env::split_paths(search_path).flat_map(fs::read_dir).flatten().flatten() {
             if program.file_name() != name && folder.join(program.file_name()).symlink_metadata().is_err() {
                 symlink(program.path(), folder.join(program.file_name())).unwrap();
             }
         }
-        self.env.insert("PATH".into(), folder.display().to_string());
+        folder.display().to_string()
+    }
+
+    pub fn hide_program(&mut self, name: &str) {
+        self.env.insert("PATH".into(), self.path_without(name));
         self.furnish_home();
     }
 

@@ -171,14 +171,13 @@ impl Bot {
             title: crate::text::one_line(&format!("{}{helper}", asker.top.name), 160),
             excerpt,
             asks: request.asks,
-            slots: Vec::new(),
+            slots: std::iter::repeat_with(Slot::default).take(count).collect(),
             annexes: Vec::new(),
             verdict: None,
             trouble: None,
             has_rung: false,
         };
         for at in 0..count {
-            card.slots.push(Slot::default());
             let post = card.post(&request.id, at);
             if let Some(diff) = card.long_diff() {
                 let file = Blob::Inline(diff.into());

@@ -9,6 +9,7 @@ use std::collections::HashMap;
 use self::post::Due;
 pub use self::post::{Action, Key, Post, PostId, Trace};
 use self::sending::Lane;
+use super::said::Replied;
 use crate::error::Result;
 use crate::store::{Batch, Blob, Journal, Table};
 use crate::telegram::{ChatId, Formatted, MessageId, Place};
@@ -20,9 +21,17 @@ const MOST_TRACES: usize = 2000;
 
 pub struct Outbox {
     posts: Table<PostId, Post>,
-    traces: Table<(ChatId, MessageId), (PostId, Trace)>,
+    traces: Table<(ChatId, MessageId), Sent>,
     lanes: HashMap<ChatId, Lane>,
     last_id: u64,
+}
+
+#[derive(serde::Serialize, serde::Deserialize)]
+struct Sent {
+    post: PostId,
+    /// Stands for its first text.
+    digest: String,
+    trace: Trace,
 }
 
 impl Outbox {
@@ -144,17 +153,22 @@ impl Outbox {
         self.posts.get(&id)?.trace.session.clone()
     }
 
-    pub fn trace(&self, chat: ChatId, message: MessageId) -> Option<&Trace> {
-        self.traces.get(&(chat, message)).map(|(_, trace)| trace)
+    /// A message whose receipt was lost has no trace of its own, but was sent again just after.
+    pub fn trace(&self, chat: ChatId, replied: &Replied) -> Option<&Trace> {
+        let mut from_there = self.traces.range((chat, replied.id)..(chat, MessageId(i64::MAX))).take(5);
+        let is_it = |((_, id), it): &(&(_, MessageId), &Sent)| *id == replied.id || it.digest == replied.digest;
+        from_there.find(is_it).filter(|_| replied.is_from_bot).map(|(_, it)| &it.trace)
     }
 
-    fn leave_trace(&mut self, id: PostId, post: &Post) {
-        let Some(message) = post.message.filter(|_| post.trace != Trace::default()) else { return };
-        self.traces.insert((post.place.chat, message), (id, post.trace.clone()));
+    fn leave_trace(&mut self, message: (ChatId, MessageId), sent: Sent) {
+        if sent.trace == Trace::default() {
+            return;
+        }
+        self.traces.insert(message, sent);
         if self.traces.len() > MOST_TRACES + MOST_TRACES / 10 {
-            let mut ages: Vec<_> = self.traces.values().map(|(id, _)| *id).collect();
+            let mut ages: Vec<_> = self.traces.values().map(|it| it.post).collect();
             let oldest_kept = *ages.select_nth_unstable(MOST_TRACES / 10).1;
-            self.traces.remove_where(|_, (id, _)| *id < oldest_kept && !self.posts.contains_key(id));
+            self.traces.remove_where(|_, it| it.post < oldest_kept && !self.posts.contains_key(&it.post));
         }
     }
 

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::post::Due;
-use super::{Outbox, Post, PostId};
+use super::{Outbox, Post, PostId, Sent};
 use crate::bot::access::Paired;
 use crate::bot::{Bot, legacy};
 use crate::runner::Core;
@@ -26,6 +26,7 @@ pub(super) struct Lane {
     /// The post that is on its way, and whether it has changed since it left.
     flight: Option<(PostId, bool)>,
     last_write: Option<Instant>,
+    newest: Option<MessageId>,
     paused: Option<(Instant, Error)>,
     failures: u32,
     cautious_until: Option<Instant>,
@@ -54,6 +55,15 @@ impl Lane {
 impl Outbox {
     pub fn is_sending(&self) -> bool {
         self.lanes.values().any(|it| it.flight.is_some())
+    }
+
+    /// Whether a message that the user has already seen may be a post whose receipt has not come yet.
+    pub fn may_be_unconfirmed(&self, chat: ChatId, message: MessageId) -> bool {
+        let is_unsent =
+            |id: &PostId| self.posts.get(id).is_some_and(|it| it.message.is_none() && it.trace.session.is_some());
+        let lane =
+            self.lanes.get(&chat).filter(|it| it.newest < Some(message) && !self.traces.contains_key(&(chat, message)));
+        lane.is_some_and(|it| it.queue.iter().any(is_unsent))
     }
 
     /// Telegram is back.
@@ -140,13 +150,16 @@ impl Bot {
         match outcome {
             Ok(message) => {
                 let is_new = post.message.replace(message).is_none();
+                let digest =
+                    if let Some(Due::Text(it)) = &post.due { text::short_id(it.text.trim()) } else { String::new() };
                 post.due.take_if(|_| !is_revised);
+                lane.newest = lane.newest.max(Some(message));
                 // To the back, so that one busy post does not starve the others.
                 lane.queue.retain(|it| *it != id);
                 lane.queue.push(id);
                 if is_new {
-                    let post = Post { due: None, keys: Vec::new(), ..post.clone() };
-                    self.outbox.leave_trace(id, &post);
+                    let trace = post.trace.clone();
+                    self.outbox.leave_trace((chat, message), Sent { post: id, digest, trace });
                 }
             }
             Err(why @ Error::RateLimited(wait)) => {

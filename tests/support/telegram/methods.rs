@@ -54,6 +54,21 @@ pub fn call(shared: &Shared, method: &str, params: &Params) -> Outcome {
             require(is_known, "wrong parameter action in request")?;
             place(state, params).map(|_| json!(true))
         }
+        "createforumtopic" => {
+            let (chat, _) = place(state, params)?;
+            require(!state.chat(chat).topics.is_empty(), "the chat is not a forum")?;
+            require(!params.text("name").trim().is_empty(), "title must be non-empty")?;
+            let thread = state.next_id();
+            state.chat(chat).topics.insert(thread);
+            state.made_topics.push((thread, params.text("name").into()));
+            Ok(json!({"message_thread_id": thread, "name": params.text("name")}))
+        }
+        "deleteforumtopic" => {
+            let (chat, thread) = place(state, params)?;
+            state.chat(chat).topics.retain(|it| Some(*it) != thread);
+            state.made_topics.retain(|it| Some(it.0) != thread);
+            Ok(json!(true))
+        }
         "getfile" => get_file(state, params),
         "setchatmenubutton" => match params.json("menu_button") {
             button if button["type"] == "default" => Ok(json!(true)),

@@ -108,6 +108,11 @@ impl Telegram {
         self.shared.lock().messages.iter().filter(|m| m.chat == chat && m.thread == thread).cloned().collect()
     }
 
+    /// The ids and names of the topics that the bot has made and not deleted.
+    pub fn made_topics(&self) -> Vec<(i64, String)> {
+        self.shared.lock().made_topics.clone()
+    }
+
     /// In order of arrival. A download is a call to `download`.
     pub fn calls(&self) -> Vec<Call> {
         self.shared.lock().calls.clone()

@@ -83,6 +83,7 @@ pub struct State {
     pub token: String,
     pub chats: HashMap<i64, Chat>,
     pub messages: Vec<Message>,
+    pub made_topics: Vec<(i64, String)>,
     pub files: HashMap<String, Vec<u8>>,
     pub local_directory: Option<PathBuf>,
     pub callback_answers: HashMap<String, Option<String>>,

@@ -1,0 +1,168 @@
+//! The commands that list and choose.
+
+use crate::support::model::say;
+use crate::support::telegram::BOT_NAME;
+use crate::support::{Bridge, Generation, on_both};
+
+on_both!(sessions_agents_and_models, opencodes_own_commands);
+
+fn sessions_agents_and_models(generation: Generation) {
+    let bridge = Bridge::shared(generation);
+    let (app, chat) = bridge.connected();
+    chat.ask("/session rename “Task one”", "now called Task one");
+    let status = chat.ask("/status", "Session: Task one").text;
+    for part in [app.directory(), "✅ idle", "Agent: build", "Model: mock/main", "Context: 0 of", "Cost: $0.00"] {
+        assert!(status.contains(part), "{status}");
+    }
+    chat.ask("/sessions new Task two", "✅ New session: Task two");
+    let list = chat.ask("/sessions", "Today");
+    let rows = list.spans("code");
+    assert!(
+        rows[0].starts_with("▶ 1 [") && rows[0].ends_with("– Task two") && rows[1].starts_with("🔌 2 ["),
+        "{rows:?}"
+    );
+    chat.ask("/session task", "matches 2 sessions");
+    chat.ask("/sessions switch 2", "✅ Session: Task one");
+    chat.ask("touch it", "echo:");
+    chat.ask("/session 1", "✅ Session: Task two");
+    chat.tap(&list, "Task one");
+    chat.ask("/status", "Session: Task one");
+    chat.ask("/session 99", "No session matches '99'");
+
+    let agents = chat.ask("/agents", "▶ build");
+    assert_eq!(agents.labels(), ["▶ build", "· plan"]);
+    chat.ask("/agents switch PL", "✅ Agent: plan");
+    chat.ask("/status", "Agent: plan");
+    let providers = chat.ask("/models", "3 models");
+    chat.tap(&providers, "mock");
+    chat.expect(&providers, "▶ main (20000K ctx, $1/$2)");
+    chat.ask("/model nope", "No model matches");
+    chat.ask("/model Mo/fast", "✅ Model: mock/fast@2025");
+    // Later prompts from the desk get both too.
+    let script = app.script([say("ok")]);
+    bridge.run(&app, "agentp", &["--session", "Task one", &script.prompt]).stdout("ok\n").success();
+    assert_eq!(script.calls()[0].model(), "fast@2025");
+    assert!(bridge.run(&app, "agentp", &["sessions", "--json"]).text().contains(r#""agent":"plan""#));
+
+    chat.ask("/fork Copy", "You are now in Copy");
+    let after = app.script([say("forked")]);
+    chat.ask(&after.prompt, "forked");
+    assert!(after.calls()[0].mentions(&script.prompt) && after.calls()[0].session != script.calls()[0].session);
+}
+
+fn opencodes_own_commands(generation: Generation) {
+    let bridge = Bridge::shared(generation);
+    let app = bridge.sandbox.new_project();
+    app.write("opencode.json", r#"{"command": {"greet": {"template": "Greet $ARGUMENTS warmly"}}}"#);
+    bridge.run(&app, "ocmux", &["serve"]).text();
+    bridge.start(&[]);
+    let chat = bridge.chat(1);
+    chat.connect(&app);
+    chat.ask("//Greet the world", "echo: Greet the world warmly");
+    chat.ask("//greet !`touch x`", "may not hold");
+    chat.ask("//nonsense", "no command /nonsense");
+    chat.ask("// a comment", "echo: [Telegram] // a comment");
+    chat.ask("//compact", "✅ The session is compacted");
+    let script = app.script([say("briefed again")]);
+    chat.ask(&script.prompt, "briefed again");
+    assert!(script.calls()[0].mentions(r#"[Telegram]{"command":"upload""#));
+    chat.ask("/note the sky is blue", "background only");
+    chat.ask("//clear", "✅ New session");
+    assert!(!app.has("x") && bridge.sandbox.model.calls("/nonsense").is_empty());
+}
+
+#[test]
+fn projects_have_one_owner() {
+    let bridge = Bridge::shared(Generation::Two);
+    let [one, two] = ["My App", "my app 2"].map(|name| bridge.sandbox.project(&format!("owned/{name}")));
+    [&one, &two].iter().for_each(|it| drop(bridge.run(it, "ocmux", &["serve"]).text()));
+    bridge.start(&[]);
+    let (first, second) = (bridge.topic(7), bridge.topic(8));
+    for text in ["hello", "/status", "/sessions", "/queue x", "/record", "/markdown", "//init", "/disconnect"] {
+        first.ask(text, "🔌");
+    }
+    first.ask("/server", "Usage: /server");
+    first.ask("/server owned", "matches 2 servers");
+    first.ask("/servers switch my app", &format!("Connected to {} at", one.directory()));
+    second.ask("/server My App", "/server --force");
+    let list = second.ask("/servers", "(alive)");
+    assert_eq!(list.labels(), ["· My App", "🔌 my app 2"]);
+    second.tap(&list, "my app 2");
+    second.expect(&list, "✅ Connected");
+    first.ask("seven", "echo: [Telegram] seven");
+    second.ask("eight", "echo: [Telegram] eight");
+    for (taker, loser, words) in [
+        (second, first, "/server My App —force"),
+        (first, second, "/servers force-switch My App"),
+        (second, first, "/force-switch My App"),
+    ] {
+        let taken = taker.say(words);
+        loser.expect(&taken, "⚠️ Another conversation has taken over");
+        loser.ask("anyone?", "🔌");
+    }
+    second.ask("/disconnect", "👋");
+    first.connect(&one);
+
+    // A deleted topic lets go of its project, and what was meant for it goes to the main chat.
+    let asked = first.say("/comment");
+    bridge.telegram.delete_topic(-100, 7);
+    bridge.run(&one, "agentp", &["--tg", "homeless"]).text();
+    bridge.chat(-100).expect(&asked, "echo: homeless");
+    second.connect(&one);
+
+    bridge.telegram.announce_migration(-100, -1009);
+    let moved = bridge.telegram.say(-1009, "moved").topic(8).send();
+    bridge.telegram.wait_for(-1009, Some(8), moved.id, |it| it.text.contains("echo:"), crate::support::PATIENCE);
+}
+
+#[test]
+fn help_menu_and_dispatch_agree() {
+    let bridge = Bridge::shared(Generation::Two);
+    bridge.start(&["4096"]);
+    let chat = bridge.chat(1);
+    let help = chat.ask("/start", "TGAGENTP_ROOT").text;
+    let menu = || bridge.telegram.calls().into_iter().find(|it| it.method.eq_ignore_ascii_case("setMyCommands"));
+    let menu = crate::support::wait_for("the menu", menu).params;
+    let manual = include_str!("../../../man/tgagentp.1").replace(',', " ");
+    for name in menu["commands"].as_array().unwrap().iter().map(|it| it["command"].as_str().unwrap()) {
+        assert!(help.contains(&format!("\n/{name} ")), "{name}");
+        assert!(manual.split_whitespace().any(|it| it == format!("/{name}")), "the manual lacks /{name}");
+    }
+    chat.ask(&format!("/Help@{BOT_NAME} /cancel"), "Abort the running turn");
+    chat.say("/status@another_bot");
+    chat.ask("/statsu", "There is no command /statsu");
+    chat.ask("/new x", "are disabled");
+    chat.ask("/note", "Usage: /note TEXT");
+    chat.ask("/note !!", "⚠️ !! stands for");
+    chat.ask("/shutdown", "--dev");
+    chat.expect(&chat.draft("").field("sticker", serde_json::json!({})).send(), "A sticker is not supported");
+    assert!(chat.shown("🔌").is_empty() && bridge.telegram.refusals().is_empty());
+}
+
+#[test]
+fn new_projects_stay_below_the_root_and_long_lists_have_pages() {
+    let root = crate::support::Sandbox::shared(Generation::Two).folder("root");
+    let bridge = Bridge::shared(Generation::Two).with("TGAGENTP_ROOT", root.directory());
+    std::os::unix::fs::symlink(&bridge.sandbox.home, root.path.join("link")).unwrap();
+    root.folder("plain");
+    bridge.start(&[]);
+    let chat = bridge.chat(1);
+    for outside in ["/new ../root-other", "/new link/x", "/serve /etc"] {
+        chat.ask(outside, "leads outside");
+    }
+    chat.ask("/resurrect /etc", "No server matches");
+    chat.ask("/serve absent", "/new absent");
+    chat.ask("/new plain", "/serve plain");
+    chat.ask("/serve plain", "✅ Connected");
+    chat.ask("/serve plain", "already served");
+    chat.ask("/new deep/er", "✅ Connected");
+    assert!(root.has("deep/er/.git") && !root.has("../root-other") && !root.has("link/x"));
+
+    let api = root.folder("deep/er").api();
+    (0..10).for_each(|number| drop(api.create_session(&format!("Number {number}"))));
+    let list = chat.ask("/sessions", "Number 0");
+    assert_eq!((list.buttons.len(), list.labels()[8]), (9, "Next ▶"));
+    chat.tap(&list, "Next");
+    chat.tap(&chat.watch(&list, |it| it.labels().contains(&"◀ Previous")), "Number 0");
+    chat.expect(&list, "✅ Session: Number 0");
+}

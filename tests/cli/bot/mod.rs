@@ -1,0 +1,12 @@
+//! tgagentp, through a stand-in for Telegram.
+
+mod access;
+mod cards;
+mod commands;
+mod desk;
+mod faults;
+mod files;
+mod gateway;
+mod review;
+mod turns;
+mod workers;
