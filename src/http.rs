@@ -66,8 +66,9 @@ fn base_config() -> ConfigBuilder<AgentScope> {
         .http_status_as_error(false)
         .max_redirects(0)
         .timeout_connect(Some(CONNECT_PATIENCE))
-        .input_buffer_size(32 * 1024)
-        .output_buffer_size(32 * 1024)
+        // Each running turn of the runner's may hold a connection. A reply's headers must fit the first.
+        .input_buffer_size(12 * 1024)
+        .output_buffer_size(6 * 1024)
         .user_agent(concat!("agentp/", env!("CARGO_PKG_VERSION")))
 }
 

@@ -1,6 +1,7 @@
 //! The vocabulary that both generations are translated into.
 
 use std::fmt;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -74,8 +75,8 @@ pub struct Session {
     pub cost: f64,
     /// The prompt from which on everything is undone.
     pub undone_from: Option<MessageId>,
-    /// They come after its agent's.
-    pub rules: Vec<Right>,
+    /// They come after its agent's. Clones share them.
+    pub rules: Arc<[Right]>,
 }
 
 pub struct NewSession<'a> {

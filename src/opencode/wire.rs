@@ -297,7 +297,7 @@ impl Wire {
             is_archived: shape.time.archived.is_some_and(|at| at > 0.0),
             cost: shape.cost.unwrap_or_default(),
             undone_from: shape.revert.map(|it| it.from),
-            rules: rules(shape.permissions),
+            rules: rules(shape.permissions).into(),
         }
     }
 }

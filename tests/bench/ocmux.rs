@@ -17,6 +17,11 @@ pub fn run() {
     let switch = |program: &str| finish(app.run(program, &[]), "", URL);
     let [ours, node] = in_turns(30, [&|| switch("ocmux"), &|| switch(&node_tool("ocmux"))]);
     row_beside("OpenCode 1: switch", ours.median(), "ms", "Node", node.median());
+    let status = || in_turns(30, [&|| finish(app.ocmux(&["status"]), "", "")])[0].median();
+    row("  status, without the runner", status(), "ms");
+    app.agentp(&["runner", "start"]).text();
+    row("  status, with the runner", status(), "ms");
+    app.agentp(&["runner", "stop"]).success();
     app.ocmux(&["kill"]).success();
     serve(&app);
     row("  serve by Node, once", timed(|| finish(app.run(&node_tool("ocmux"), &["serve"]), "", URL)).0, "ms");

@@ -110,7 +110,7 @@ impl Caller {
         let Some(own) = agents.iter().find(|it| name.is_none_or(|name| it.name == *name)) else {
             fail!("a hidden agent cannot delegate; switch to one that `opencode agent list` shows")
         };
-        Ok(Parent { rights: [own.rules.clone(), session.rules].concat(), place, server, agents })
+        Ok(Parent { rights: [&own.rules[..], &session.rules].concat(), place, server, agents })
     }
 
     fn begin(&self, parent: &Parent, id: &SessionId, mut task: Delegation, prompt: String) -> Result<String> {
