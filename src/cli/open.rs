@@ -53,8 +53,9 @@ pub fn run(parsed: &Parsed) -> Result<()> {
     };
     print::out(&format!("{}\n", found.session.id))?;
     let made_yolo = if parsed.has(&YOLO) { modes::make_yolo(placed(&found)) } else { Ok(()) };
-    let outcome =
-        made_yolo.and_then(|()| seats::take(&found.session.id)).and_then(|_seat| show(&found, &parsed.literal));
+    let outcome = made_yolo
+        .and_then(|()| seats::take(&found.session.id, &|it| print::note(&it)))
+        .and_then(|_seat| show(&found, &parsed.literal));
     // An empty session would become the project's default one.
     if outcome.is_err()
         && resumed.is_none()

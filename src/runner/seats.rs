@@ -8,6 +8,7 @@ use super::gateway::Route;
 use super::{Core, Modes, control};
 use crate::error::Result;
 use crate::opencode::SessionId;
+use crate::project::Notes;
 use crate::store::Lock;
 use crate::{http, log, text};
 
@@ -16,9 +17,10 @@ const PREFIX: &str = "seat-";
 const PATIENCE: Duration = Duration::from_secs(5);
 
 /// The session is local until the lock is dropped, or the phone takes over.
-pub fn take(session: &SessionId) -> Result<Lock> {
+pub fn take(session: &SessionId, notes: Notes) -> Result<Lock> {
     let seat = Lock::wait(&format!("{PREFIX}{}-{}", text::random_word(8), http::encode(&session.0)))?;
-    control::running()?.map_or(Ok(()), |runner| runner.call(ROUTE.0, &(), PATIENCE))?;
+    let told = control::running().and_then(|it| it.map_or(Ok(()), |runner| runner.call(ROUTE.0, &(), PATIENCE)));
+    told.unwrap_or_else(|error| notes(format!("Warning: messages from the phone may not be held: {error}")));
     Ok(seat)
 }
 

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::requests::Site;
 use crate::error::Result;
 use crate::opencode::{Activity, Change, MessageId, SessionId};
-use crate::runner::{Core, JobNews, Notice};
+use crate::runner::{Core, JobId, JobNews, Notice};
 use crate::text;
 
 /// Below the idle limits of the usual tunnels.
@@ -23,6 +23,8 @@ pub struct Live {
     /// When anything may last have changed anywhere.
     everything: Stamp,
     list: Stamp,
+    /// No notice tells that another front end has queued something.
+    newest_job: Option<JobId>,
     trails: HashMap<SessionId, Trail>,
     watchers: Vec<Watcher>,
 }
@@ -54,7 +56,7 @@ struct Watcher {
 impl Live {
     pub fn new() -> Live {
         let clock = text::now_ms() * 1000;
-        Live { clock, everything: clock, list: clock, trails: HashMap::new(), watchers: Vec::new() }
+        Live { clock, everything: clock, list: clock, newest_job: None, trails: HashMap::new(), watchers: Vec::new() }
     }
 
     /// Of a session, or of the list of all.
@@ -116,6 +118,10 @@ impl Live {
     }
 
     pub fn wake_watchers(&mut self, core: &mut Core) {
+        let newest_job = core.jobs().keys().next_back().copied();
+        if std::mem::replace(&mut self.newest_job, newest_job) != newest_job {
+            self.touch_all();
+        }
         let mut watchers = std::mem::take(&mut self.watchers);
         watchers.retain(|it| it.seen == self.stamp(it.session.as_ref()) && !core.is_due(it.until));
         self.watchers = watchers;

@@ -107,7 +107,9 @@ pub fn request(Pending { request, asker, .. }: &Pending) -> Value {
 }
 
 pub fn queued(core: &Core, id: JobId, job: &Job) -> Value {
-    let obstacle = core.obstacle(id);
+    // The job finds a turn in its way only a moment later, and no notice tells of that.
+    let is_behind_a_turn = !job.is_urgent && core.is_busy(&job.session.id);
+    let obstacle = core.obstacle(id).or(is_behind_a_turn.then_some(Obstacle::Busy));
     let why = match &obstacle {
         Some(Obstacle::Held) => "Held".into(),
         Some(Obstacle::Unreachable(error)) => format!("Waiting: {error}"),

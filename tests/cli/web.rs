@@ -36,6 +36,7 @@ fn a_phone_steers_and_reviews(generation: Generation) {
     scene.attachments_arrive_and_a_failed_prompt_is_kept();
     scene.a_session_starts_in_a_worktree_and_is_renamed_and_deleted();
     scene.a_long_history_is_paged();
+    scene.a_desktop_is_used_by_keyboard_and_is_sent_no_secret();
     scene.a_lost_connection_loses_nothing();
 }
 
@@ -123,6 +124,7 @@ impl Scene<'_> {
         assert!(!page.await_text("Undone.").contains("ignored quantities"));
         assert!(self.app.read("src/cart.js") == CART && !self.app.has("src/cart.test.js") && self.app.has("notes.txt"));
         page.await_no_text("Working");
+        self.app.write("notes.txt", "after the undo\n");
         page.click("Redo");
         page.click("Bring it back");
         page.await_text("ignored quantities");
@@ -292,6 +294,30 @@ impl Scene<'_> {
             shown.lines().filter_map(|it| it.strip_prefix("echo: turn ")?.parse::<u32>().ok()).collect();
         assert_eq!(answers, (10..28).collect::<Vec<_>>());
         page.click("Jump to the end");
+    }
+
+    fn a_desktop_is_used_by_keyboard_and_is_sent_no_secret(&self) {
+        let page = &self.page;
+        page.resize(false);
+        let id = self.enter("At the desk");
+        page.control("Message", "it === document.activeElement");
+        page.fill("Message", "by Enter");
+        page.press("Enter");
+        self.await_end("echo: by Enter");
+        page.inspect("desktop");
+        ["Tab", "Tab", "Enter"].iter().for_each(|key| page.press(key));
+        page.await_text("Rename");
+        page.press("Escape");
+        page.control("Model, agent and modes", "it === document.activeElement");
+        page.resize(true);
+
+        let ask = format!(
+            "(it) => fetch(`api/${{it}}`, {{method: 'POST', body: '{}'}}).then((it) => it.text())",
+            json!({"session": id})
+        );
+        let sent = page.eval(&format!("Promise.all(['home', 'catalog', 'session', 'facts'].map({ask}))")).to_string();
+        let secrets = ["key-", &self.app.sandbox.password, &self.app.sandbox.model.url()];
+        assert!(sent.contains("mock/other") && !secrets.iter().any(|it| sent.contains(it)), "{sent}");
     }
 
     fn a_lost_connection_loses_nothing(&self) {

@@ -32,7 +32,8 @@ function permission({ target, diff, always }, reply) {
 function questions(all, reply) {
   const parts = all.map(({ text, options, multiple }, at) => {
     const boxes = options.map(({ label }) => h("input", { type: multiple ? "checkbox" : "radio", name: `q${at}`, value: label }))
-    const own = h("input", { placeholder: options.length ? "Or type your own answer" : "Your answer", ariaLabel: `Your own answer to: ${text}` })
+    const placeholder = options.length ? "Or type your own answer" : "Your answer"
+    const own = h("input", { placeholder, ariaLabel: `Your own answer to: ${text}` })
     if (!multiple) {
       own.oninput = () => boxes.forEach((it) => (it.checked = false))
       boxes.forEach((it) => (it.onchange = () => (own.value = "")))

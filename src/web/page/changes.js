@@ -10,7 +10,8 @@ const MOST_OPEN = 8
 /** @param {Diff} diff */
 export function drawDiff({ hunks, omitted }) {
   const lines = (/** @type {Diff["hunks"][0]} */ hunk) =>
-    hunk.map(([sign, number, text]) => h("div", SIGNS[sign], h("i", { ariaHidden: "true" }, `${number}`), h("b", {}, sign), h("span", {}, text)))
+    hunk.map(([sign, number, text]) =>
+      h("div", SIGNS[sign], h("i", { ariaHidden: "true" }, `${number}`), h("b", {}, sign), h("span", {}, text)))
   const rest = omitted > 0 ? `${omitted} more lines are not shown.` : !hunks.length && "Binary or empty file."
   return h("div", "diff", ...hunks.map((it) => h("div", "hunk", ...lines(it))), rest && h("p", "hint", rest))
 }
@@ -33,15 +34,18 @@ export function showChanges(session, signal) {
     const summary = h("summary", {}, h("code", {}, file.path), status, drawCounts(file))
     const element = h("details", { className: "tool file", open: open && !!file.diff }, summary, file.diff && drawDiff(file.diff))
     /** @param {Changes} changes */
-    const complete = ({ files: [found] }) => fill(element, summary, found?.diff ? drawDiff(found.diff) : h("p", "hint", "No longer changed."))
-    if (!file.diff) element.ontoggle = () => element.open && call("changes", { session, is_working_tree, path: file.path }).then(complete, complain)
+    const complete = ({ files: [found] }) =>
+      fill(element, summary, found?.diff ? drawDiff(found.diff) : h("p", "hint", "No longer changed."))
+    const fetchDiff = () => call("changes", { session, is_working_tree, path: file.path }).then(complete, complain)
+    if (!file.diff) element.ontoggle = () => element.open && fetchDiff()
     return element
   }
   /** @param {Changes} changes */
   const draw = ({ name, files, is_undone }) => {
     subtitle.textContent = name
     const sum = (/** @type {"additions" | "deletions"} */ kind) => files.reduce((all, it) => all + it[kind], 0)
-    const total = h("p", "grow", `${files.length} ${files.length === 1 ? "file" : "files"} `, drawCounts({ additions: sum("additions"), deletions: sum("deletions") }))
+    const counts = drawCounts({ additions: sum("additions"), deletions: sum("deletions") })
+    const total = h("p", "grow", `${files.length} ${files.length === 1 ? "file" : "files"} `, counts)
     const undo = !is_working_tree && button("Undo turn", "small", () => askUndo(session))
     const none = is_working_tree ? "Nothing is uncommitted." : "The last turn changed no files, or OpenCode keeps no snapshots here."
     const head = h("div", "line", total, is_undone && button("Redo", "small", () => askRedo(session)), undo)

@@ -4,7 +4,7 @@ import { call, drafts } from "./api.js"
 import { form, h, icon, iconButton, sync } from "./dom.js"
 
 const LIMIT = 16 << 20
-const hasKeyboard = matchMedia("(pointer: fine)").matches
+const hasKeyboard = !matchMedia("(pointer: coarse)").matches
 /** Each session's attachments, which are too large to store. @type {Map<string, File[]>} */
 const attached = new Map()
 
@@ -43,7 +43,8 @@ export function composer(session, stopTurn, onSent) {
   const send = async () => {
     const [sent, sentFiles, key] = [text.value, files(), drafts.get(`${session}.key`)]
     if (!sent.trim() && !sentFiles.length) return
-    if (sentFiles.reduce((sum, it) => sum + it.size, 0) > LIMIT) throw new Error("A prompt may have 16 MiB at most, files included. Send less.")
+    const size = sentFiles.reduce((sum, it) => sum + it.size, 0)
+    if (size > LIMIT) throw new Error("A prompt may have 16 MiB at most, files included. Send less.")
     await call("send", { session, key, text: sent, files: await Promise.all(sentFiles.map(encode)) })
     if (text.value.startsWith(sent)) text.value = text.value.slice(sent.length)
     setFiles(files().filter((it) => !sentFiles.includes(it)))

@@ -115,7 +115,10 @@ export function sheet(title, ...children) {
 
 export const closeSheets = () => document.querySelectorAll("dialog").forEach((it) => it.close())
 
-/** Asks before something that cannot be taken back. @param {string} title @param {string} verb @param {() => unknown} work @param {Child[]} children */
+/**
+ * Asks before something that cannot be taken back.
+ * @param {string} title @param {string} verb @param {() => unknown} work @param {Child[]} children
+ */
 export function confirmFirst(title, verb, work, ...children) {
   const agree = async () => {
     await work()

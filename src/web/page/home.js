@@ -55,9 +55,11 @@ export function showHome(signal) {
 
 /** @param {Row} row */
 function drawSession({ id, name, place, model, age, modes, state, detail }) {
-  const words = h("div", "grow", h("b", {}, name), h("small", {}, [place, model ?? "default model", age].join(" · ")), detail && h("small", "detail", detail))
+  const facts = h("small", {}, [place, model ?? "default model", age].join(" · "))
+  const words = h("div", "grow", h("b", {}, name), facts, detail && h("small", "detail", detail))
   const tags = [modes.is_yolo && "yolo", modes.is_local && "local"].map((it) => it && h("span", `tag ${it}`, it))
-  return h("a", { className: `row ${state}`, href: `#/${id}` }, words, ...tags, h("span", state === "idle" ? "unseen" : `tag ${state}`, STATES[state]))
+  const mark = h("span", state === "idle" ? "unseen" : `tag ${state}`, STATES[state])
+  return h("a", { className: `row ${state}`, href: `#/${id}` }, words, ...tags, mark)
 }
 
 /** @param {Project[]} projects @param {string} chosen */
