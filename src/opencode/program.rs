@@ -112,7 +112,7 @@ impl Program {
     pub fn serve(&self, environment: &Environment, credentials: &Endpoint, print_logs: bool) -> Command {
         let mut command = self.command(environment);
         command.args(["serve", "--hostname", "127.0.0.1"]).args(print_logs.then_some("--print-logs"));
-        command.envs(login_variables(credentials));
+        give_login(&mut command, environment, credentials);
         command
     }
 
@@ -123,7 +123,7 @@ impl Program {
             _ => command.args(["--server", &server.endpoint().url, server.directory()]),
         };
         command.args(session.iter().flat_map(|id| ["--session", &id.0]));
-        command.envs(login_variables(server.endpoint())).current_dir(server.directory());
+        give_login(command.current_dir(server.directory()), environment, server.endpoint());
         command
     }
 
@@ -147,6 +147,23 @@ impl Program {
             fail!("{}; run it by hand to see more. It printed: {}", attempt(), text::one_line(&output, 600));
         }
         Ok(output)
+    }
+}
+
+/// Set beside a password that is one server's, and not the user's own setting.
+const LENT_LOGIN: &str = "AGENTP_LENT_LOGIN";
+
+fn give_login(command: &mut Command, environment: &Environment, endpoint: &Endpoint) {
+    let is_lent = endpoint.password.is_some() && endpoint.password.as_ref() != environment.get(config::PASSWORD);
+    command.envs(login_variables(endpoint)).envs(is_lent.then_some((LENT_LOGIN, "1")));
+}
+
+/// For a program that is started from within an OpenCode of ours, and would take its password for the user's.
+pub fn drop_lent_login(command: &mut Command) {
+    if config::get(LENT_LOGIN).is_some() {
+        for name in [config::PASSWORD, "OPENCODE_PASSWORD", LENT_LOGIN] {
+            command.env_remove(name);
+        }
     }
 }
 

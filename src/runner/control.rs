@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::Mode;
 use crate::error::{Context, Error, Kind, Result, fail};
 use crate::http::{self, Http};
+use crate::opencode::program;
 use crate::process::{self, Pid};
 use crate::store::{self, Lock, Stored};
 use crate::{config, log, text};
@@ -98,6 +99,7 @@ fn spawn(sufficient: &dyn Fn() -> Result<Option<Published>>) -> Result<Published
     let mut complaints = store::scratch()?;
     let mut command = Command::new(process::own_program()?);
     command.arg0(process::RUNNER_NAME).current_dir("/").stdin(Stdio::null()).stdout(Stdio::null());
+    program::drop_lent_login(&mut command);
     let mut child = process::detach(command.stderr(complaints.try_clone().context(failed)?)).spawn().context(failed)?;
     let mut has_ended = || child.try_wait().is_ok_and(|it| it.is_some());
     process::poll(PATIENCE * 2, || (!matches!(sufficient(), Ok(None)) || has_ended()).then_some(()));

@@ -334,6 +334,18 @@ fn limits_hold_and_tasks_survive_restarts(generation: Generation) {
     assert!(!app.api().is_busy(&slow));
 }
 
+#[test]
+fn a_runner_that_a_call_starts_does_not_take_a_generated_password_for_the_users() {
+    let mut sandbox = with_plugin(Generation::One);
+    sandbox.env.remove("OPENCODE_SERVER_PASSWORD");
+    let app = sandbox.project("app");
+    app.serve();
+    has(&call(&app, "delegation_list", json!({})), &["no background tasks"]);
+    let environment = std::fs::read(format!("/proc/{}/environ", sandbox.processes("agentp runner")[0].pid)).unwrap();
+    let environment = String::from_utf8_lossy(&environment);
+    assert!(environment.contains("HOME=") && !environment.contains("PASSWORD="));
+}
+
 fn a_plain_tui_delegates(generation: Generation) {
     let (sandbox, gate) = (with_plugin(generation), Gate::default());
     sandbox.model.answer_unscripted(|_| say("I was woken."));
