@@ -29,7 +29,7 @@ fn a_machine_is_used_like_a_project_and_nothing_here_is_touched(generation: Gene
     let there = format!("box:{}", app.directory());
     add(&near, "box", &tunnel.url(), &app).stdout_has(&format!("Added {there};")).success();
     let address = home.ocmux(&["Box"]).text().trim().to_string();
-    let listed = json!([{"directory": there, "machine": "box", "status": "alive", "url": address}]);
+    let listed = json!([{"directory": there, "machine": "box", "status": "alive", "state": "idle", "url": address}]);
     assert_eq!(json_of(home.ocmux(&["list", "--json"])), listed);
 
     let local = near.project("app");

@@ -57,7 +57,10 @@ fn every_name_of_the_project_gives_its_address(app: &Project, address: &str) {
     }
     below.ocmux(&["serve"]).stdin("no\n").stderr_has("[y/N]").success();
     home.ocmux(&["--last", "-l"]).stdout(format!("{address} → {}\n", app.directory())).success();
-    assert_eq!(listed(app), [json!({"url": address, "directory": app.directory(), "status": "alive"})]);
+    assert_eq!(
+        listed(app),
+        [json!({"url": address, "directory": app.directory(), "status": "alive", "state": "idle", "machine": null})]
+    );
     let table = home.ocmux(&["list"]).stdout_has(&format!("\n{address}  {}  alive\n", app.directory())).success();
     assert_eq!(table.stdout.find("Directory"), Some(address.len() + 2));
     app.shell(r#"eval "$(ocmux env)" && printf %s "$OCMUX_DIRECTORY""#).stdout(app.directory()).success();
@@ -138,7 +141,10 @@ fn a_dead_project_leaves_its_port_and_window_number_to_another() {
     first.shell("agentp $(ocmux) misrouted").failure("ocmux failed");
     assert!(sandbox.model.calls("misrouted").is_empty());
     first.ocmux(&["kill"]).success();
-    assert_eq!(listed(&second), [json!({"url": address, "directory": second.directory(), "status": "alive"})]);
+    assert_eq!(
+        listed(&second),
+        [json!({"url": address, "directory": second.directory(), "status": "alive", "state": "idle", "machine": null})]
+    );
 
     let before = sandbox.processes("opencode serve");
     second.ocmux(&["resurrect", "--print-logs"]).stdout(format!("{address}\n")).success();
