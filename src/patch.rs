@@ -42,9 +42,18 @@ pub fn shortened(patch: &str) -> String {
     text
 }
 
-/// The new file, given a patch that holds all of it.
+/// The old file, given a patch that holds all of it.
+pub fn origin(patch: &str) -> String {
+    without('+', patch)
+}
+
+/// The new file, likewise.
 pub fn outcome(patch: &str) -> String {
-    parse(patch).iter().flatten().filter(|it| it.sign != '-').map(|it| it.text).collect()
+    without('-', patch)
+}
+
+fn without(sign: char, patch: &str) -> String {
+    parse(patch).iter().flatten().filter(|it| it.sign != sign).map(|it| it.text).collect()
 }
 
 fn parse(patch: &str) -> Vec<Vec<Line<'_>>> {
@@ -93,7 +102,7 @@ mod tests {
             let range = |lines: &[&str]| format!("{},{}", lines.len().min(1), lines.len());
             let body: String = rows.iter().map(|(sign, text)| format!("{sign}{text}")).collect();
             let whole = format!("--- a\n+++ a\n@@ -{} +{} @@\n{body}", range(&before), range(&after));
-            prop_assert_eq!(outcome(&whole), after.concat());
+            prop_assert_eq!((origin(&whole), outcome(&whole)), (before.concat(), after.concat()));
 
             let (short, mut applied) = (shortened(&whole), before.clone());
             for line in parse(&short).iter().flatten() {

@@ -125,10 +125,18 @@ impl Scene<'_> {
         assert!(self.app.read("src/cart.js") == CART && !self.app.has("src/cart.test.js") && self.app.has("notes.txt"));
         page.await_no_text("Working");
         self.app.write("notes.txt", "after the undo\n");
+        self.app.write("src/cart.js", "rewritten\n");
+        page.click("Redo");
+        page.click("Bring it back");
+        page.await_text("src/cart.js was edited after the undo");
+        assert_eq!(self.app.read("src/cart.js"), "rewritten\n");
+        self.app.write("src/cart.js", CART);
+        page.click("Dismiss");
         page.click("Redo");
         page.click("Bring it back");
         page.await_text("ignored quantities");
         assert!(self.app.read("src/cart.js").contains("quantity"));
+        wait_until("an edit that no turn made to be kept", || self.app.read("notes.txt") == "after the undo\n");
     }
 
     fn requests_are_answered(&self) {

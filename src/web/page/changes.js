@@ -82,6 +82,6 @@ export async function askUndo(session) {
 
 /** @param {string} session */
 export function askRedo(session) {
-  const warning = h("p", {}, "The turns and their files come back. Edits made since the undo may be overwritten.")
+  const warning = h("p", {}, "The undone turns come back, and their files are written again.")
   confirmFirst("Redo what was undone?", "Bring it back", rewind(session, "redo"), warning)
 }
