@@ -39,7 +39,7 @@ demo: build
 	@AGENTP_BINARY='$(BINARY)' $(CARGO) run --locked --quiet --example demo
 
 test:
-	@$(TOOLS) need tmux git rg chromium vim nvim mandoc zsh fish
+	@$(TOOLS) need tmux git rg chromium vim nvim mandoc zsh fish openssl
 	@$(TOOLS) opencode 1 2
 	@$(TOOLS) acp
 	$(CARGO) test --locked

@@ -2,9 +2,11 @@
 
 use std::fmt;
 use std::io::{self, Read};
+use std::sync::Arc;
 use std::time::Duration;
 
 use ureq::config::ConfigBuilder;
+use ureq::tls::{TlsConfig, TlsConfigBuilder};
 use ureq::typestate::AgentScope;
 use ureq::{Agent, Body};
 
@@ -63,6 +65,7 @@ impl Http {
 
 fn base_config() -> ConfigBuilder<AgentScope> {
     Agent::config_builder()
+        .tls_config(tls().build())
         .http_status_as_error(false)
         .max_redirects(0)
         .timeout_connect(Some(CONNECT_PATIENCE))
@@ -70,6 +73,11 @@ fn base_config() -> ConfigBuilder<AgentScope> {
         .input_buffer_size(12 * 1024)
         .output_buffer_size(6 * 1024)
         .user_agent(concat!("agentp/", env!("CARGO_PKG_VERSION")))
+}
+
+#[expect(deprecated, reason = "for its lack of post-quantum key exchange; Cargo.toml says why it is used")]
+fn tls() -> TlsConfigBuilder {
+    TlsConfig::builder().unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()))
 }
 
 impl Response {
@@ -147,4 +155,62 @@ pub fn decode(text: &str) -> String {
         rest = &tail[if escaped.is_some() { 2 } else { 0 }..];
     }
     String::from_utf8_lossy(&bytes).into_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{BufRead, BufReader, Write};
+    use std::net::TcpListener;
+    use std::process::Command;
+
+    use rustls::pki_types::pem::PemObject;
+    use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+    use rustls::version::{TLS12, TLS13};
+    use rustls::{ServerConfig, ServerConnection, StreamOwned};
+    use ureq::tls::Certificate;
+
+    use super::*;
+
+    /// A key and its self-signed certificate for 127.0.0.1, as PEM.
+    fn identity(key_kind: &str) -> Vec<u8> {
+        let config = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&config, "[req]\ndistinguished_name=name\n[name]\n[own]\nsubjectAltName=IP:127.0.0.1").unwrap();
+        let words = format!("req -x509 -nodes -subj /CN=test -extensions own -keyout /dev/stdout -newkey {key_kind}");
+        let made = Command::new("openssl").args(words.split(' ')).arg("-config").arg(config.path()).output().unwrap();
+        assert!(made.status.success(), "{made:?}");
+        made.stdout
+    }
+
+    fn serve(config: ServerConfig) -> String {
+        let (socket, config) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(config));
+        let url = format!("https://{}", socket.local_addr().unwrap());
+        std::thread::spawn(move || {
+            for client in socket.incoming() {
+                let mut stream = StreamOwned::new(ServerConnection::new(config.clone()).unwrap(), client.unwrap());
+                if BufReader::new(&mut stream).lines().map_while(Result::ok).any(|it| it.is_empty()) {
+                    stream.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nhi").unwrap();
+                }
+            }
+        });
+        url
+    }
+
+    #[test]
+    fn both_tls_versions_work_with_rsa_and_ecdsa_and_refuse_a_stranger() {
+        for pem in ["rsa:2048", "ec -pkeyopt ec_paramgen_curve:P-256 -pkeyopt ec_param_enc:named_curve"].map(identity) {
+            for version in [&TLS12, &TLS13] {
+                let (chain, key) = (CertificateDer::from_pem_slice(&pem), PrivateKeyDer::from_pem_slice(&pem));
+                let provider = tls().build().unversioned_rustls_crypto_provider().clone().unwrap();
+                let server = ServerConfig::builder_with_provider(provider).with_protocol_versions(&[version]);
+                let server = server.unwrap().with_no_client_auth();
+                let url = serve(server.with_single_cert(vec![chain.unwrap()], key.unwrap()).unwrap());
+                let request = Request { method: "GET", url: &url, headers: &[], body: None, patience: None };
+                let trust = tls().root_certs([Certificate::from_pem(&pem).unwrap()].into()).build();
+                let trusting = Http(base_config().proxy(None).tls_config(trust).build().new_agent());
+                assert_eq!(trusting.send(&request).unwrap().into_bytes().unwrap(), b"hi");
+                let refusal = Http::direct().send(&request).err().unwrap().to_string();
+                assert!(refusal.contains("UnknownIssuer"), "{refusal}");
+            }
+        }
+    }
 }

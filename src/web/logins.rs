@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use aws_lc_rs::digest;
+use ring::digest;
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;

@@ -1,6 +1,6 @@
 //! Telegram's proof of who has opened the page as the bot's Mini App.
 
-use aws_lc_rs::hmac;
+use ring::hmac;
 use serde::Deserialize;
 
 use crate::{http, text};

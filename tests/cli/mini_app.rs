@@ -2,7 +2,7 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use aws_lc_rs::hmac;
+use ring::hmac;
 use serde_json::Value;
 
 use crate::support::model::{say, shell};
