@@ -13,6 +13,7 @@ mod listener;
 mod log;
 mod logbook;
 pub mod opencode;
+mod order;
 mod patch;
 mod process;
 pub mod project;
@@ -20,6 +21,7 @@ pub mod runner;
 pub mod store;
 pub mod telegram;
 mod text;
+mod threads;
 mod tmux;
 mod web;
 

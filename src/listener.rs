@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use self::gate::Gate;
 use crate::error::{Context, Error, Kind, Result};
-use crate::log;
+use crate::{log, threads};
 
 pub const BODY_LIMIT: usize = 32 << 20;
 const MOST_AT_ONCE: usize = 128;
@@ -67,7 +67,7 @@ impl Listener {
     }
 
     fn serve_until(self, answer: Answer, is_over: Arc<AtomicBool>) {
-        thread::spawn(move || {
+        threads::spawn(move || {
             // tiny_http stops for good when descriptors run out, so it is set up again.
             loop {
                 let server = self.0.try_clone().ok().and_then(|it| tiny_http::Server::from_listener(it, None).ok());
@@ -78,7 +78,7 @@ impl Listener {
                     let (answer, mut request) = (answer.clone(), Request(request));
                     // Each running thread holds one reference. A request that is dropped gets a 500.
                     let is_crowded = Arc::strong_count(&answer) > MOST_AT_ONCE;
-                    let _ = thread::Builder::new().spawn(move || {
+                    let _ = threads::try_spawn(move || {
                         let response =
                             if is_crowded { Response::text(503, "too many requests") } else { answer(&mut request) };
                         request.respond(response);

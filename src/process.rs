@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 use std::{env, mem, ptr, thread};
 
 use crate::error::{Context, Result};
+use crate::threads;
 
 pub type Pid = u32;
 
@@ -124,7 +125,7 @@ pub fn on_stop_signal(mut stop: impl FnMut(i32) + Send + 'static) -> Result<()> 
     };
     let wanted = [libc::SIGINT, libc::SIGTERM].into_iter().chain((!is_nohup).then_some(libc::SIGHUP));
     let mut signals = signal_hook::iterator::Signals::new(wanted).context(|| "cannot catch signals".into())?;
-    thread::spawn(move || signals.forever().for_each(&mut stop));
+    threads::spawn(move || signals.forever().for_each(&mut stop));
     Ok(())
 }
 

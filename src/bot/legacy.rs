@@ -14,7 +14,7 @@ use crate::error::{Context, Result, fail};
 use crate::runner::Core;
 use crate::store::{self, Log};
 use crate::telegram::{ChatId, Place, ThreadId, UserId};
-use crate::{config, log, process, text};
+use crate::{config, log, order, process, text};
 
 #[derive(Deserialize)]
 struct Saved {
@@ -66,7 +66,7 @@ fn read_connections(path: &Path) -> Result<Vec<(Place, String)>> {
     let mut content = String::new();
     file.read_to_string(&mut content).context(unreadable)?;
     let mut saved = serde_json::from_str::<Saved>(&text::normalise(&content)).context(unreadable)?.connections;
-    saved.sort_by(|a, b| (&a.dir, a.thread_id.is_some()).cmp(&(&b.dir, b.thread_id.is_some())));
+    order::sort_by(&mut saved, |a, b| (&a.dir, a.thread_id.is_some()).cmp(&(&b.dir, b.thread_id.is_some())));
     saved.dedup_by(|a, b| a.dir == b.dir);
     let entry = |it: Connection| {
         Ok((Place { chat: ChatId(it.chat_id.parse().context(unreadable)?), thread: it.thread_id }, it.dir))

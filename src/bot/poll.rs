@@ -13,7 +13,7 @@ use super::{Bot, Settings};
 use crate::error::{self, Result};
 use crate::runner::{Core, Health, Line};
 use crate::telegram::{ChatKind, Error, Message, SendOptions, Update, User, UserId};
-use crate::{config, log};
+use crate::{config, log, threads};
 
 const WAIT: Duration = Duration::from_secs(30);
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
@@ -189,7 +189,7 @@ impl Poller {
             let (api, place) = (self.settings.api.clone(), message.place());
             let words = format!("This bot is private. Your id is {}.", user.id).into();
             // A stranger is owed no second attempt.
-            let _ = thread::Builder::new().spawn(move || api.send_message(place, &words, &SendOptions::default()));
+            let _ = threads::try_spawn(move || drop(api.send_message(place, &words, &SendOptions::default())));
         }
     }
 }

@@ -12,7 +12,7 @@ use crate::opencode::pending::Pending;
 use crate::opencode::{Asks, Question, Reply, Request, SessionId};
 use crate::project::servers::{self, Running};
 use crate::project::{Connection, plain, standing};
-use crate::text;
+use crate::{order, text};
 
 const JSON: Flag = Flag::new("json", "", "Print a JSON array");
 pub const PENDING: Command =
@@ -40,7 +40,7 @@ pub fn list(parsed: &Parsed) -> Result<()> {
         outcome.map_or_else(|error| failure = Some(error), |found| pending.extend(found));
     }
     pending.retain(|it| seen.insert(it.request.id.clone()));
-    pending.sort_by(Pending::by_age);
+    order::sort_by(&mut pending, Pending::by_age);
     if parsed.has(&JSON) {
         print::json(&pending.iter().map(Row::of).collect::<Vec<_>>())?;
     } else if pending.is_empty() && failure.is_none() {

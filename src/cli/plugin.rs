@@ -18,7 +18,7 @@ use crate::opencode::{SessionId, parse_json};
 use crate::project::{self, Connection, Project, plain};
 use crate::runner::control;
 use crate::store::{self, Log};
-use crate::{config, process, text};
+use crate::{config, process, text, threads};
 
 pub const COMPANION_SUBCOMMAND: &str = "__plugin";
 
@@ -106,7 +106,7 @@ pub fn accompany() -> Result<()> {
 /// From now on. A parent that waits for its tasks makes no call that would bring the runner back.
 pub fn keep_runner_up() {
     static BEGUN: Once = Once::new();
-    BEGUN.call_once(|| drop(thread::spawn(watch_runner)));
+    BEGUN.call_once(|| drop(threads::spawn(watch_runner)));
 }
 
 /// It keeps looking after the user has stopped the runner, since they may start it again and it may then crash.

@@ -2,7 +2,6 @@
 
 use std::io::{self, Write};
 use std::sync::mpsc::{self, Sender};
-use std::thread;
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -13,6 +12,7 @@ use crate::error::Result;
 use crate::runner::control;
 use crate::runner::delegation::calls::{self, Call};
 use crate::runner::delegation::{guide, tools};
+use crate::threads;
 
 const PATIENCE: Duration = Duration::from_secs(150);
 const COMPACTION_PATIENCE: Duration = Duration::from_secs(5);
@@ -38,7 +38,7 @@ impl Answerer {
         if let Question::Tool(call) | Question::Command(call) = &mut question {
             call.server = server;
         }
-        let aside = |answer: Box<dyn FnOnce() -> String + Send>| drop(thread::spawn(move || reply(number, &answer())));
+        let aside = |answer: Box<dyn FnOnce() -> String + Send>| drop(threads::spawn(move || reply(number, &answer())));
         match question {
             Question::Tools => reply(number, &tools::declarations().to_string()),
             Question::Rules => reply(number, &guide::system_prompt()),
@@ -55,7 +55,7 @@ impl Answerer {
     fn starter(&mut self) -> &Sender<(u64, Call)> {
         self.0.get_or_insert_with(|| {
             let (sender, calls) = mpsc::channel();
-            thread::spawn(move || calls.iter().for_each(|(number, call)| reply(number, &pass_on(calls::TOOL, &call))));
+            threads::spawn(move || calls.iter().for_each(|(number, call)| reply(number, &pass_on(calls::TOOL, &call))));
             sender
         })
     }

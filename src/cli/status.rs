@@ -10,7 +10,7 @@ use crate::project::standing::{self, Standing};
 use crate::project::{self, Project, plain, registry, servers, window};
 use crate::runner::{board, control};
 use crate::tmux::marks::{self, Active, Marked, State};
-use crate::{text, tmux};
+use crate::{order, text, tmux};
 
 pub const STATUS: Command = Command::new("status", "", "Print how many agents are busy or waiting, if any", &[]);
 pub const NEXT: Command =
@@ -142,7 +142,7 @@ fn pick() -> Result<()> {
         say("No project has a window; run `ocmux` in one.");
         return Ok(());
     }
-    projects.sort_by_key(|(_, _, state)| *state);
+    order::sort_by_key(&mut projects, |(_, _, state)| *state);
     let cells = |(_, project, state): &(&Marked, Project, State)| {
         let is_ambiguous = projects.iter().filter(|it| it.1.name() == project.name()).count() > 1;
         let folders: Vec<_> = project.root.rsplit('/').take(1 + usize::from(is_ambiguous)).collect();

@@ -1,7 +1,6 @@
 //! `agentp wait` and `agentp kill`, which take any session by its id.
 
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::thread;
 use std::time::{Duration, Instant};
 
 use serde_json::json;
@@ -13,7 +12,7 @@ use crate::error::{Error, Kind, Result, fail};
 use crate::launch::{self, find, record};
 use crate::opencode::turn::{Answer, Progress, Turn};
 use crate::opencode::{Activity, SessionId, Watcher};
-use crate::text;
+use crate::{text, threads};
 
 const JSON: Flag = Flag::new("json", "", "Print a line of JSON for each session");
 const LIMIT: Flag = Flag { help: "Stop waiting after this long; the sessions go on", ..TIMEOUT };
@@ -58,7 +57,7 @@ pub fn wait(parsed: &Parsed) -> Result<()> {
     let follow = |id: &SessionId| {
         let (id, (sender, receiver)) = (id.clone(), mpsc::channel());
         // Nobody listens after the timeout.
-        thread::spawn(move || drop(sender.send(answer(&id))));
+        threads::spawn(move || drop(sender.send(answer(&id))));
         receiver
     };
     let mut outcomes = Vec::new();

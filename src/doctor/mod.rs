@@ -6,13 +6,11 @@ mod programs;
 mod servers;
 mod services;
 
-use std::thread;
-
 use serde::Serialize;
 
 use crate::error::{Error, Result};
 use crate::project::leftovers::{self, Leftover};
-use crate::{config, launch, store};
+use crate::{config, launch, store, threads};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum State {
@@ -99,9 +97,8 @@ const LEFTOVERS: Subject = Subject("leftovers");
 pub fn examine() -> Vec<Finding> {
     let settings = config::load().err().map(|error| Subject("settings").failed(&error));
     let mut findings = Vec::from_iter(settings);
-    // In parallel, so that whatever hangs costs one wait together.
-    for (subject, checking) in CHECKS.map(|(subject, check)| (subject, thread::spawn(check))) {
-        let outcome = checking.join().unwrap_or_else(|_| Err(Error::failed("agentp has a bug; please report it")));
+    for ((subject, _), outcome) in CHECKS.into_iter().zip(threads::map(CHECKS, |(_, check)| check())) {
+        let outcome = outcome.unwrap_or_else(|| Err(Error::failed("agentp has a bug; please report it")));
         findings.extend(outcome.unwrap_or_else(|error| vec![subject.failed(&error)]));
     }
     findings.iter_mut().flat_map(|it| it.cure.iter_mut().chain([&mut it.detail])).for_each(mask);

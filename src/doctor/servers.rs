@@ -1,13 +1,11 @@
 //! Each server: whether it answers, takes our password, and refuses a caller without one.
 
-use std::thread;
-
 use super::{Finding, Subject};
 use crate::error::Result;
 use crate::opencode::Server;
 use crate::project::servers::{self, Running};
 use crate::project::{self, Project, machines, registry};
-use crate::{config, text};
+use crate::{config, text, threads};
 
 pub const SERVER: Subject = Subject("server");
 const MACHINE: Subject = Subject("machine");
@@ -16,11 +14,11 @@ pub fn check() -> Result<Vec<Finding>> {
     let mut local = servers::all()?;
     local.retain(|it| it.server.endpoint().machine().is_none());
     let remote = machines::projects()?;
-    let mut findings: Vec<_> = thread::scope(|scope| {
-        let here = local.iter().map(|it| scope.spawn(|| running(it).unwrap_or_else(|error| SERVER.failed(&error))));
-        let there = remote.iter().map(|it| scope.spawn(|| machine(it).unwrap_or_else(|error| MACHINE.failed(&error))));
-        here.chain(there).collect::<Vec<_>>().into_iter().filter_map(|thread| thread.join().ok()).collect()
-    });
+    let (there, here) = threads::beside(
+        || threads::map(&remote, |it| machine(it).unwrap_or_else(|error| MACHINE.failed(&error))),
+        || threads::map(&local, |it| running(it).unwrap_or_else(|error| SERVER.failed(&error))),
+    );
+    let mut findings: Vec<_> = here.into_iter().chain(there.unwrap_or_default()).flatten().collect();
     findings.extend(servers::refusal_on_default_port()?.map(|error| SERVER.failed(&error)));
     for record in registry::all()? {
         if project::is_dead(&Project::rooted_at(&record.directory))? {

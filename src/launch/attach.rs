@@ -2,7 +2,6 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
-use std::thread;
 use std::time::Duration;
 
 use super::neovim::{self, Tab};
@@ -12,7 +11,7 @@ use crate::opencode::SessionId;
 use crate::project::{Project, host, window};
 use crate::store::{self, Lock, Log};
 use crate::tmux::desk::Desk;
-use crate::{config, process, text, tmux};
+use crate::{config, order, process, text, threads, tmux};
 
 pub const SUBCOMMAND: &str = "__attach";
 /// What a tab runs.
@@ -30,7 +29,7 @@ fn log(session: &SessionId, step: &str) {
 pub fn spawn(session: &SessionId) {
     match host::spawn_detached(&[SUBCOMMAND.into(), session.0.clone()], Stdio::null()) {
         // A caller that lives on must not collect zombies.
-        Ok(mut child) => drop(thread::spawn(move || child.wait())),
+        Ok(mut child) => drop(threads::spawn(move || drop(child.wait()))),
         Err(error) => log(session, &format!("failed: {error}")),
     }
 }
@@ -84,7 +83,7 @@ fn editors(desks: &[Desk], root: &str) -> Vec<PathBuf> {
     let mut found: Vec<_> = panes
         .filter(|(at, socket)| is_live(socket) && Project::containing(at).is_some_and(|it| it.root == root))
         .collect();
-    found.sort_by_key(|(at, _)| (!at.starts_with(root), at.len()));
+    order::sort_by_key(&mut found, |(at, _)| (!at.starts_with(root), at.len()));
     found.into_iter().map(|(_, socket)| socket).collect()
 }
 

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::thread;
 
 use super::find;
 use super::record::{self, Record};
@@ -11,7 +10,7 @@ use crate::opencode::pending::Survey;
 use crate::opencode::{Server, Session, SessionId};
 use crate::project::servers::{self, Running};
 use crate::project::{Notes, ProjectSession};
-use crate::text;
+use crate::{order, text, threads};
 
 /// Asking what runs in a directory makes a server load it, so one that was left alone for this long is taken as idle.
 const RECENT_MS: u64 = 24 * 3600 * 1000;
@@ -44,11 +43,7 @@ pub fn all(notes: Notes) -> Result<Vec<Listed>> {
             None => running.push(Running { server: home.clone(), directories: vec![directory] }),
         }
     }
-    // In parallel, so that servers which hang cost one wait together.
-    let answers: Vec<_> = thread::scope(|scope| {
-        let asking: Vec<_> = running.iter().map(|it| scope.spawn(|| ask(it, &homes))).collect();
-        asking.into_iter().filter_map(|thread| thread.join().ok()).collect()
-    });
+    let answers = threads::map(&running, |it| ask(it, &homes)).into_iter().flatten();
     let mut all = BTreeMap::<SessionId, Listed>::new();
     for answer in answers {
         let missing = |error| notes(format!("Note: a server's sessions may be missing or shown as idle: {error}"));
@@ -60,7 +55,7 @@ pub fn all(notes: Notes) -> Result<Vec<Listed>> {
         }
     }
     let mut all: Vec<_> = all.into_values().filter(|it| !it.session.is_archived).collect();
-    all.sort_by_key(|it| std::cmp::Reverse(it.session.updated));
+    order::sort_by_key(&mut all, |it| std::cmp::Reverse(it.session.updated));
     Ok(all)
 }
 

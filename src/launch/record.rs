@@ -9,7 +9,7 @@ use crate::opencode::SessionId;
 use crate::opencode::turn::Ticket;
 use crate::project::Project;
 use crate::store::{self, Stored};
-use crate::text;
+use crate::{order, text};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Record {
@@ -52,7 +52,7 @@ pub fn get(id: &SessionId) -> Result<Option<Record>> {
 pub fn all() -> Result<Vec<Record>> {
     let paths = store::list("launches")?;
     let mut records = paths.iter().filter_map(|it| store::read(it).transpose()).collect::<Result<Vec<Record>>>()?;
-    records.sort_by_key(|it| it.launched);
+    order::sort_by_key(&mut records, |it| it.launched);
     Ok(records)
 }
 

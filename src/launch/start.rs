@@ -1,7 +1,6 @@
 //! One launch: the checks, then the steps that leave traces, which a failure undoes.
 
 use std::path::Path;
-use std::thread;
 
 use super::record::{self, Record};
 use super::worktree::{self, Worktree};
@@ -11,7 +10,7 @@ use crate::opencode::access::Rule;
 use crate::opencode::turn::{Opening, Ticket};
 use crate::opencode::{NewSession, Origin, Prompt, Server, Session, Settings, catalog};
 use crate::project::{self, Connection, Notes, Project, ProjectSession, Target, address, window};
-use crate::{config, text};
+use crate::{config, text, threads};
 
 #[derive(Default)]
 pub struct Plan {
@@ -125,12 +124,11 @@ fn start_in(server: &Server, root: &str, branch: Option<String>, plan: &Plan, se
     let granted = if wanted.is_empty() { wanted } else { plan.stop.during(move || mcp::resolve(&asked, &wanted))? };
     let title =
         text::one_line(plan.title.as_ref().unwrap_or(&plan.prompt.text), if plan.title.is_some() { 200 } else { 50 });
-    let (session, is_attended) = thread::scope(|scope| {
-        let asking = scope.spawn(|| is_attended(server, root, plan));
-        let session = server.create_session(&NewSession { title: Some(&title), is_side_job: true });
-        (session, asking.join().unwrap_or(false))
-    });
-    let session = session?;
+    let (is_attended, session) = threads::beside(
+        || is_attended(server, root, plan),
+        || server.create_session(&NewSession { title: Some(&title), is_side_job: true }),
+    );
+    let (session, is_attended) = (session?, is_attended.unwrap_or(false));
     let named = plan.target.address.as_ref().filter(|it| it.project_id.is_none());
     let record = Record {
         id: session.id.clone(),

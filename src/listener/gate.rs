@@ -8,6 +8,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use crate::process::lock;
+use crate::threads;
 
 const MOST_CONNECTIONS: usize = 48;
 /// Longer than any reply takes.
@@ -28,7 +29,7 @@ impl Gate {
     pub(super) fn open(socket: TcpListener, inner: SocketAddr) -> io::Result<Gate> {
         let (address, clients) = (socket.local_addr()?, Arc::new(Mutex::new(Some(HashMap::new()))));
         let shared = clients.clone();
-        let accepting = Some(thread::Builder::new().spawn(move || accept(&socket, inner, &shared))?);
+        let accepting = Some(threads::try_spawn(move || accept(&socket, inner, &shared))?);
         Ok(Gate { address, clients, accepting })
     }
 }
@@ -62,7 +63,7 @@ fn accept(socket: &TcpListener, inner: SocketAddr, clients: &Arc<Clients>) {
                     let _ = relay(&relayed, inner);
                     lock(&clients).as_mut().map(|open| open.remove(&number));
                 };
-                open.extend(thread::Builder::new().spawn(run).ok().map(|_| (number, client)));
+                open.extend(threads::try_spawn(run).ok().map(|_| (number, client)));
             }
         }
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::{Entry, Item, Reply, Request, Server, Session, SessionId, history};
 use crate::error::{Error, Kind, Result, if_found};
-use crate::process;
+use crate::{order, process};
 
 /// A session that is busy.
 #[derive(Debug, Clone)]
@@ -73,7 +73,7 @@ impl Survey {
                 }
             }
         }
-        pending.sort_by(Pending::by_age);
+        order::sort_by(&mut pending, Pending::by_age);
         Ok(pending)
     }
 

@@ -2,11 +2,11 @@
 
 use std::io::{BufRead, BufReader, Read};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
-use std::thread;
 use std::time::{Duration, Instant};
 
 use super::{Event, Server};
 use crate::http::Http;
+use crate::threads;
 
 /// Both generations send a heartbeat at least twice in this time.
 const STALLED: Duration = Duration::from_secs(35);
@@ -29,7 +29,7 @@ impl Watcher {
         let (wire, connections) = server.wire.separate();
         let (alive, dropped) = mpsc::channel();
         let server = server.clone();
-        thread::spawn(move || {
+        threads::spawn(move || {
             let mut pause = FIRST_PAUSE;
             loop {
                 let (began, (path, mut decode)) = (Instant::now(), server.stream());

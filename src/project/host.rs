@@ -1,12 +1,12 @@
 //! The small process that keeps one `opencode serve`: it logs its output, publishes its address, and ends all that
 //! it started. It holds a lock meanwhile, which proves that the address is still that server's.
 
+use std::fs;
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, Sender};
 use std::time::Duration;
-use std::{fs, thread};
 
 use serde::{Deserialize, Serialize};
 
@@ -15,7 +15,7 @@ use crate::opencode::program::{self, Environment, Program};
 use crate::opencode::{Endpoint, Generation, Server};
 use crate::process::{self, Pid};
 use crate::store::{self, Lock, Log, Stored};
-use crate::text;
+use crate::{text, threads};
 
 pub const SUBCOMMAND: &str = "__host";
 const START_PATIENCE: Duration = Duration::from_secs(30);
@@ -208,10 +208,17 @@ fn keep(host: &Host, launch: &Launch, log: Log) -> Result<()> {
     let credentials = launch.program.credentials(&launch.environment);
     let (pid, output) = spawn_server(launch, &credentials).context(|| "cannot run opencode".into())?;
     let (on_exit, on_close) = (end(&tell), end(&tell));
-    let copying = thread::spawn(move || copy_output(output, log, &tell));
-    thread::spawn(move || (process::reap_until(pid), on_exit()));
+    let copying = threads::spawn(move || copy_output(output, log, &tell));
+    threads::spawn(move || {
+        process::reap_until(pid);
+        on_exit();
+    });
     if launch.is_private {
-        thread::spawn(move || (io::copy(&mut io::stdin(), &mut io::sink()), on_close()));
+        threads::spawn(move || {
+            // An input that breaks has closed too.
+            let _ = io::copy(&mut io::stdin(), &mut io::sink());
+            on_close();
+        });
     }
     let Ok(Happening::Listening(url)) = happenings.recv() else {
         // Its last words are what explains the failure.
@@ -223,7 +230,7 @@ fn keep(host: &Host, launch: &Launch, log: Log) -> Result<()> {
     while let Ok(Happening::Listening(_)) = happenings.recv() {}
     store::remove(&host.path("json"))?;
     // A signal alone would leave tools running and turns open. If the server does not answer, signals follow anyway.
-    let releasing = thread::spawn(move || server.release_all());
+    let releasing = threads::spawn(move || drop(server.release_all()));
     process::poll(RELEASE_PATIENCE, || releasing.is_finished().then_some(()));
     Ok(())
 }

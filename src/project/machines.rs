@@ -9,7 +9,7 @@ use super::{Listed, Project, Served, address, servers};
 use crate::error::{Error, Kind, Result, fail};
 use crate::opencode::{Endpoint, Generation, Server, elsewhere};
 use crate::store::{self, Lock, Stored};
-use crate::text;
+use crate::{order, text};
 
 #[derive(Default, Serialize, Deserialize)]
 struct Register {
@@ -47,7 +47,7 @@ fn change(edit: &dyn Fn(&mut Vec<Machine>) -> Result<()>) -> Result<()> {
 pub fn projects() -> Result<Vec<Project>> {
     let names = read()?.into_iter().flat_map(|it| it.endpoint.names);
     let mut projects: Vec<_> = names.map(|(name, path)| Project::rooted_at(&format!("{name}:{path}"))).collect();
-    projects.sort_by(|one, other| one.root.cmp(&other.root));
+    order::sort_by(&mut projects, |one, other| one.root.cmp(&other.root));
     Ok(projects)
 }
 

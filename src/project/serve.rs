@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 use std::process::Stdio;
-use std::thread;
 
 use super::hint::{self, Hint};
 use super::host::{self, Host, Launch};
@@ -13,8 +12,8 @@ use crate::error::{Error, Kind, Result, fail};
 use crate::opencode::program::{Environment, Program};
 use crate::opencode::{Server, service};
 use crate::store::Lock;
-use crate::text;
 use crate::tmux::{self, Role};
+use crate::{text, threads};
 
 pub struct Served {
     pub server: Server,
@@ -51,12 +50,8 @@ pub fn serve(project: &Project, print_logs: bool, notes: Notes) -> Result<Served
     }
     // A switch is the common case: it takes no lock, and asks the server and tmux at once.
     if let Some((record, server)) = running(project)? {
-        let (version, window) = thread::scope(|scope| {
-            let asking = scope.spawn(|| server.version());
-            let window = Window::of(&project.root);
-            (asking.join(), window)
-        });
-        if let (Ok(Ok(_)), Some(tui)) = (version, window.live_tui(&record, &server)) {
+        let (version, window) = threads::beside(|| server.version(), || Window::of(&project.root));
+        if let (Some(Ok(_)), Some(tui)) = (version, window.live_tui(&record, &server)) {
             tmux::bring_forward(tui)?;
             return served(project, &record, server);
         }
@@ -232,11 +227,8 @@ fn stop(project: &Project) -> Result<Window> {
 /// Every project: this machine's, then those on others.
 pub fn list() -> Result<Vec<Listed>> {
     let remote = machines::projects()?;
-    thread::scope(|scope| {
-        let asking: Vec<_> = remote.into_iter().map(|project| scope.spawn(|| machines::describe(project))).collect();
-        let local = list_local()?.into_iter().map(Ok);
-        local.chain(asking.into_iter().filter_map(|thread| thread.join().ok())).collect()
-    })
+    let (there, here) = threads::beside(|| threads::map(remote, machines::describe), list_local);
+    here?.into_iter().map(Ok).chain(there.unwrap_or_default().into_iter().flatten()).collect()
 }
 
 /// Those with a window in its order, then the others, then those of plain TUIs.
@@ -245,11 +237,7 @@ pub(super) fn list_local() -> Result<Vec<Listed>> {
     let place =
         |directory: &str| panes.iter().position(|pane| pane.project == text::short_id(directory)).unwrap_or(usize::MAX);
     records.sort_by_cached_key(|it| (place(&it.directory), it.directory.clone()));
-    // In parallel, so that servers which hang cost one wait together.
-    let mut listed = thread::scope(|scope| {
-        let asking: Vec<_> = records.into_iter().map(|record| scope.spawn(|| describe(record))).collect();
-        asking.into_iter().filter_map(|thread| thread.join().ok()).collect::<Result<Vec<_>>>()
-    })?;
+    let mut listed = threads::map(records, describe).into_iter().flatten().collect::<Result<Vec<_>>>()?;
     for directory in plain::directories()?.into_iter().filter(|it| !registry::has(it)) {
         listed.extend(describe_plain(&Project::rooted_at(&directory))?);
     }

@@ -1,7 +1,6 @@
 //! Which agents are at work in which project. An agent is a top-level session, with all its sub-agents.
 
 use std::sync::mpsc::{self, Receiver};
-use std::thread;
 
 use serde::{Deserialize, Serialize};
 
@@ -11,6 +10,7 @@ use crate::error::Result;
 use crate::opencode::SessionId;
 use crate::opencode::pending::{Pending, Survey, Worker};
 use crate::tmux::marks::{Active, State};
+use crate::{order, threads};
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Standing {
@@ -32,8 +32,8 @@ impl Standing {
         requests: impl Iterator<Item = &'a Pending>,
     ) -> Vec<Standing> {
         let (mut workers, mut requests): (Vec<_>, Vec<_>) = (workers.collect(), requests.collect());
-        requests.sort_by(|a, b| Pending::by_age(a, b));
-        workers.sort_by(|a, b| a.top.id.cmp(&b.top.id));
+        order::sort_by(&mut requests, |a, b| Pending::by_age(a, b));
+        order::sort_by(&mut workers, |a, b| a.top.id.cmp(&b.top.id));
         let waiting = requests.iter().map(|it| (&it.asker.top, Some(&it.server.endpoint().url)));
         let mut all: Vec<Standing> = Vec::new();
         for (top, url) in waiting.chain(workers.iter().map(|it| (&it.top, None))) {
@@ -67,7 +67,7 @@ pub fn survey(servers: Vec<Running>) -> Receiver<Result<Activity>> {
     let (sender, outcomes) = mpsc::channel();
     for Running { server, directories } in servers {
         let sender = sender.clone();
-        thread::spawn(move || {
+        threads::spawn(move || {
             let mut survey = Survey::of(&server);
             survey.include(directories);
             // Nobody listens once they have what they wanted.

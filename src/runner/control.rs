@@ -15,7 +15,7 @@ use crate::http::{self, Http};
 use crate::opencode::program;
 use crate::process::{self, Pid};
 use crate::store::{self, Lock, Stored};
-use crate::{config, log, text};
+use crate::{config, log, text, threads};
 
 const LOCK: &str = "runner";
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -104,7 +104,7 @@ fn spawn(sufficient: &dyn Fn() -> Result<Option<Published>>) -> Result<Published
     let mut has_ended = || child.try_wait().is_ok_and(|it| it.is_some());
     process::poll(PATIENCE * 2, || (!matches!(sufficient(), Ok(None)) || has_ended()).then_some(()));
     // A caller that outlives it must not keep it as a zombie.
-    std::thread::spawn(move || child.wait());
+    threads::spawn(move || drop(child.wait()));
     let mut said = String::new();
     complaints.rewind().and_then(|()| complaints.read_to_string(&mut said)).context(failed)?;
     sufficient()?.ok_or_else(|| match said.trim().strip_prefix("Error: ") {

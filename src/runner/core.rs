@@ -1,7 +1,6 @@
 //! The runner's own state, which is all that a front end sees of it.
 
 use std::collections::VecDeque;
-use std::thread;
 use std::time::Instant;
 
 use super::followed::Followed;
@@ -10,10 +9,10 @@ use super::links::Links;
 use super::modes::AllModes;
 use super::{JobId, JobNews, Mode, Remote};
 use crate::error::Result;
-use crate::log;
 use crate::opencode::past::PastTurn;
 use crate::opencode::{Change, Session, SessionId};
 use crate::store::{Batch, Journal, Table};
+use crate::{log, threads};
 
 /// Every front end hears every notice, in the same round as the change that it tells of.
 pub enum Notice {
@@ -93,7 +92,7 @@ impl Core {
         let remote = self.remote.clone();
         self.after_commit(Box::new(move || {
             // The work would be waited for for ever. It is stored, so the next start does it.
-            if let Err(cause) = thread::Builder::new().spawn(work) {
+            if let Err(cause) = threads::try_spawn(work) {
                 let error =
                     crate::error::Error::failed(format!("cannot start a thread ({cause}); start the runner again"));
                 remote.post(|hub| hub.core.quit(Err(error)));

@@ -1,12 +1,11 @@
 //! Notices servers that come and go.
 
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
-use std::thread;
 use std::time::{Duration, Instant};
 
 use super::{Remote, guarded};
-use crate::log;
 use crate::project::servers;
+use crate::{log, threads};
 
 const GLANCE_EVERY: Duration = Duration::from_millis(500);
 /// A server that was started by hand leaves no file to notice.
@@ -17,7 +16,7 @@ pub struct Scanner(Sender<()>);
 impl Scanner {
     pub fn start(remote: Remote) -> Scanner {
         let (sender, wishes) = mpsc::channel();
-        thread::spawn(move || {
+        threads::spawn(move || {
             let mut last_error = None;
             loop {
                 let (stamp, began) = (servers::stamp(), Instant::now());

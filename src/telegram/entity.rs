@@ -5,6 +5,8 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use crate::order;
+
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Entity {
     #[serde(flatten)]
@@ -61,7 +63,7 @@ pub(super) fn to_spans(text: &str, entities: &[Entity]) -> Vec<Span> {
             spans.push(Span { kind: entity.kind.clone(), range: start..end });
         }
     }
-    spans.sort_by_key(|span| (span.range.start, usize::MAX - span.range.end, depth(&span.kind)));
+    order::sort_by_key(&mut spans, |span| (span.range.start, usize::MAX - span.range.end, depth(&span.kind)));
     spans
 }
 

@@ -1,6 +1,7 @@
 //! Gives back the Markdown that a Telegram client consumed when it made entities.
 
 use super::entity::{Entity, EntityKind, Span, to_spans};
+use crate::order;
 
 pub(super) fn markdown(text: &str, entities: &[Entity]) -> String {
     let spans = as_typed(to_spans(text, entities));
@@ -10,7 +11,7 @@ pub(super) fn markdown(text: &str, entities: &[Entity]) -> String {
         edges.push((span.range.start, true, index, span));
         edges.push((span.range.end, false, spans.len() - index, span));
     }
-    edges.sort_by_key(|&(at, opens, order, _)| (at, opens, order));
+    order::sort_by_key(&mut edges, |&(at, opens, order, _)| (at, opens, order));
 
     let (mut writer, mut written) = (Writer::default(), 0);
     for (at, opens, _, span) in edges {

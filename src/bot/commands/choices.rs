@@ -10,7 +10,7 @@ use crate::opencode::summary::thousands;
 use crate::opencode::{Agent, Model, ModelRef, Settings, catalog};
 use crate::runner::Task;
 use crate::telegram::Formatted;
-use crate::text;
+use crate::{order, text};
 
 fn mark(is_current: bool) -> &'static str {
     if is_current { "▶" } else { "·" }
@@ -91,7 +91,7 @@ pub fn models(visit: &Visit, provider: &str) -> Result<Ending> {
     let is_current = |it: &Model| current.as_ref().is_some_and(|current| it.is(current));
     let mut chosen =
         if provider.is_empty() { models.iter().collect() } else { of_provider(&models, unquoted(provider)) };
-    chosen.sort_by_key(|it| (&it.provider, &it.id));
+    order::sort_by_key(&mut chosen, |it| (&it.provider, &it.id));
     let providers: Vec<_> = chosen.chunk_by(|a, b| a.provider == b.provider).collect();
     let (mut words, mut choices) = (Formatted::default(), Vec::new());
     match providers[..] {

@@ -13,7 +13,7 @@ use std::collections::HashMap;
 use std::io::{self, BufRead};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, mpsc};
-use std::thread::{self, JoinHandle};
+use std::thread::JoinHandle;
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -27,9 +27,9 @@ use super::print;
 use crate::calendar::Date;
 use crate::error::{Error, Kind, Result, if_found};
 use crate::opencode::{NewSession, Server, Session, SessionId, sessions};
-use crate::process;
 use crate::project::{Connection, Target};
 use crate::runner::guarded;
+use crate::{process, threads};
 
 pub const COMMAND: Command = Command::new("acp", "", "Serve an editor over the Agent Client Protocol", &[]);
 
@@ -63,9 +63,9 @@ pub fn run(parsed: &Parsed) -> Result<()> {
     let stopper = sender.clone();
     // Nobody listens after the first `None`.
     process::on_stop_signal(move |_| drop(stopper.send(None)))?;
-    thread::spawn(move || {
+    threads::spawn(move || {
         let read = io::stdin().lock().split(b'\n').map_while(io::Result::ok);
-        read.map(Some).chain([None]).try_for_each(|line| sender.send(line))
+        drop(read.map(Some).chain([None]).try_for_each(|line| sender.send(line)));
     });
     let (agent, mut workers) = (Arc::new(Agent::default()), Vec::<JoinHandle<()>>::new());
     while let Ok(Some(line)) = lines.recv() {
@@ -91,10 +91,10 @@ impl Agent {
         };
         let agent = self.clone();
         match (message.method.as_deref(), message.id.clone()) {
-            (None, _) => return Some(thread::spawn(move || agent.peer.settle(message))),
+            (None, _) => return Some(threads::spawn(move || agent.peer.settle(message))),
             (Some(method), Some(id)) => match self.prepare(method, &message) {
                 Ok(work) => {
-                    return Some(thread::spawn(move || agent.peer.respond(&id, guarded(work).map_err(Fault::from))));
+                    return Some(threads::spawn(move || agent.peer.respond(&id, guarded(work).map_err(Fault::from))));
                 }
                 Err(fault) => self.peer.respond(&id, Err(fault)),
             },

@@ -3,7 +3,6 @@
 use std::io::{self, IsTerminal};
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::thread;
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
@@ -18,7 +17,7 @@ use crate::cli::print;
 use crate::error::{Error, Kind, Result, fail, if_found};
 use crate::opencode::turn::{Answer, Handle, Progress, Turn};
 use crate::opencode::{Activity, Asks, Prompt, Reply, Request, Server, Session, ToolStatus};
-use crate::{process, text, tmux};
+use crate::{process, text, threads, tmux};
 
 const REDRAW: Duration = Duration::from_millis(250);
 const ABORT_PATIENCE: Duration = Duration::from_secs(15);
@@ -74,7 +73,7 @@ pub fn run(options: Options, prompt: Prompt) -> Result<()> {
         )));
     })?;
     let send = call.messenger();
-    thread::spawn(move || {
+    threads::spawn(move || {
         let job = || job::run(&options, prompt, turn, print::is_watched(), &|news| send(Message::News(news)));
         let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(job));
         send(Message::Done(
@@ -310,7 +309,7 @@ impl Call {
     fn reply(&self, request: Request, reply: Reply) {
         let Some((server, _)) = self.chosen.clone() else { return };
         let send = self.messenger();
-        thread::spawn(move || {
+        threads::spawn(move || {
             // A request that is gone was answered elsewhere, and answering one twice does no harm.
             let attempt = || if_found(server.reply(&request, &reply));
             if let Err(error) = attempt().or_else(|_| attempt()) {

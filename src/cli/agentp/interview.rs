@@ -3,9 +3,9 @@
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::os::fd::AsRawFd;
-use std::thread;
 
 use crate::opencode::{Asks, Permission, Question, Reply, Request};
+use crate::threads;
 
 /// The terminal's keyboard, which is still there when standard input is a pipe.
 pub struct Keyboard(File);
@@ -20,7 +20,7 @@ impl Keyboard {
         }
         keyboard.forget_typeahead();
         let lines = BufReader::new(keyboard.0.try_clone().ok()?).split(b'\n').map_while(Result::ok);
-        thread::spawn(move || lines.map(|it| Some(String::from_utf8_lossy(&it).into())).chain([None]).for_each(typed));
+        threads::spawn(move || lines.map(|it| Some(String::from_utf8_lossy(&it).into())).chain([None]).for_each(typed));
         Some(keyboard)
     }
 

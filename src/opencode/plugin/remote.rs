@@ -7,6 +7,7 @@ use super::entries::{self, Entry};
 use crate::error::{Error, Kind, Result};
 use crate::opencode::wire::Wire;
 use crate::opencode::{Endpoint, SessionId};
+use crate::order;
 use crate::process::{self, Pid};
 
 /// What a TUI shows, and the commands that it would take there.
@@ -50,7 +51,7 @@ fn tuis(server: &Wire, is_wanted: fn(&Entry) -> bool) -> Result<Vec<Tui>> {
     let is_local = server.endpoint.local_port().is_some();
     let mut entries = entries::live(|it| is_local && it.remote.is_some() && is_wanted(it))?;
     // A TUI that was started from within the window's own inherits its mark.
-    entries.sort_by_key(|it| it.since);
+    order::sort_by_key(&mut entries, |it| it.since);
     let directory = Some(&server.directory);
     let reach = |entry: &Entry| {
         Tui::reach(entry).filter(|it| entry.window.as_ref() == directory || it.view.directory.as_ref() == directory)

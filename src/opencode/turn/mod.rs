@@ -16,7 +16,6 @@ pub(super) mod verdict;
 
 use std::collections::HashSet;
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::thread;
 use std::time::Duration;
 
 use self::family::Family;
@@ -29,8 +28,8 @@ use super::{
     Activity, Change, Event, Origin, Prompt, Request, RequestId, Server, Session, SessionId, Settings, SlashCommand,
 };
 use crate::error::{Error, Kind, Result};
-use crate::http;
 use crate::store::Lock;
+use crate::{http, threads};
 
 const LOCK_PREFIX: &str = "session-";
 const STREAM_PATIENCE: Duration = Duration::from_secs(1);
@@ -219,7 +218,7 @@ impl Turn {
         }
         wait();
         let handle = self.handle();
-        thread::spawn(move || handle.send(Input::Locked(Lock::wait(&name))));
+        threads::spawn(move || handle.send(Input::Locked(Lock::wait(&name))));
         loop {
             if let Some(Input::Locked(lock)) = self.next(Duration::MAX)? {
                 return lock;

@@ -19,6 +19,7 @@ use super::wire::{self, Location, Named, SessionShape, Wire, without_nulls};
 use super::{catalog, sessions};
 use crate::error::{Result, fail, if_found};
 use crate::http::{decode, encode};
+use crate::threads;
 
 const HEALTH: &str = "/global/health";
 
@@ -220,7 +221,7 @@ impl Api for Adapter {
             body["model"] = json!(format!("{}/{}", model.provider, model.id));
         }
         // The reply comes only when the turn is over. The history and the events tell that sooner, failures too.
-        std::thread::spawn(move || wire.act("POST", &path, &body));
+        threads::spawn(move || drop(wire.act("POST", &path, &body)));
         Ok(())
     }
 

@@ -25,7 +25,7 @@ use crate::opencode::turn::Answer;
 use crate::opencode::{Change, SessionId};
 use crate::project::servers;
 use crate::store::{Batch, Blob, Journal, Table};
-use crate::{config, log, text};
+use crate::{config, log, order, text};
 
 const OWNER: &str = "delegation";
 const MOST_REMEMBERED: usize = 500;
@@ -82,7 +82,7 @@ impl Delegations {
     /// Newest first.
     fn summaries(&self, core: &Core, is_wanted: &dyn Fn(&Delegation) -> bool) -> Vec<Summary> {
         let mut found: Vec<_> = self.tasks.iter().filter(|(_, it)| is_wanted(it)).collect();
-        found.sort_by_key(|(_, it)| std::cmp::Reverse(it.serial));
+        order::sort_by_key(&mut found, |(_, it)| std::cmp::Reverse(it.serial));
         found.into_iter().map(|(id, task)| task.summary(id, hindrance(core, id, task))).collect()
     }
 
@@ -111,7 +111,7 @@ impl Delegations {
         self.tasks.insert(id, task);
         self.owed.entry(parent).or_insert(core.now);
         let mut done = self.tasks.keys_where(|it| it.told == Told::All);
-        done.sort_by_key(|id| self.tasks[id].serial);
+        order::sort_by_key(&mut done, |id| self.tasks[id].serial);
         done.truncate(done.len().saturating_sub(MOST_REMEMBERED));
         done.iter().for_each(|id| drop(self.tasks.remove(id)));
         self.is_stirred = true;
@@ -162,7 +162,7 @@ impl Delegations {
             }
         }
         let mut queued = self.tasks.keys_where(|it| it.status == Status::Queued);
-        queued.sort_by_key(|id| self.tasks[id].serial);
+        order::sort_by_key(&mut queued, |id| self.tasks[id].serial);
         queued.iter().take(room).for_each(|id| self.start(core, id));
         self.first_deadline = least_left.map(|left| core.now + Duration::from_millis(left));
         self.first_deadline.into_iter().for_each(|at| core.wake_at(at));
