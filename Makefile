@@ -22,7 +22,7 @@ DIST := agentp-$(VERSION)-$(TARGET)
 TOOLS := sh tests/tools.sh
 LINTERS := target/tools/linters/node_modules/.bin
 
-.PHONY: build run demo test lint bench install uninstall dist
+.PHONY: build run demo test lint bench soak install uninstall dist
 
 build:
 	$(RELEASE)
@@ -59,6 +59,11 @@ bench: build
 	@$(TOOLS) opencode 1 2
 	@$(TOOLS) node-trio
 	AGENTP_BINARY='$(BINARY)' $(CARGO) run --locked --quiet --example bench -- $(ARGS)
+
+soak: build
+	@$(TOOLS) need git rg
+	@$(TOOLS) opencode 1 2
+	AGENTP_BINARY='$(BINARY)' $(CARGO) run --locked --quiet --example soak
 
 install: build
 	'$(BINARY)' install --prefix '$(DESTDIR)$(PREFIX)'

@@ -10,6 +10,7 @@ export default [
   { rules: { eqeqeq: "error", "no-var": "error", "prefer-const": "error" } },
   { files: ["src/web/**/*.js"], languageOptions: { globals: globals.browser } },
   { files: ["**/*.{js,mjs}"], ignores: ["src/web/**"], languageOptions: { globals: globals.nodeBuiltin } },
+  { files: ["**/*.cjs"], languageOptions: { globals: globals.node } },
   {
     files: ["src/opencode/plugin/**/*.js"],
     languageOptions: { globals: { Bun: "readonly" } },

@@ -20,8 +20,12 @@ impl Bot {
             },
         };
         let api = self.settings.api.clone();
-        // If this is lost, the button only spins a little longer.
-        core.spawn(move || drop(api.answer_callback_query(&tap.id, remark)));
+        let leftover = tap.message.filter(|_| remark == TOO_LATE && !self.outbox.has_post_of(&tap.data));
+        // If these are lost, the button only spins a little longer, or stays.
+        core.spawn(move || {
+            let _ = api.answer_callback_query(&tap.id, remark);
+            let _ = leftover.map(|it| api.edit_message_reply_markup(it.chat.id, it.id, &[]));
+        });
     }
 
     /// Gives what to tell the user, or `None` if it is too late.

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use super::address::Address;
 use super::host::{Host, Private};
 use super::{Notes, Place, Project, environment, machines, plain, serve, window};
-use crate::error::{Result, fail, if_found};
+use crate::error::{Error, Kind, Result, fail, if_found};
 use crate::opencode::program::{self, Program};
+use crate::opencode::turn::Turn;
 use crate::opencode::{Server, Session, SessionId, service};
 use crate::{config, process, tmux};
 
@@ -148,7 +149,16 @@ impl Connection {
     }
 
     /// After the server died under a turn, makes sure that the turn is not resumed behind its user's back.
-    pub fn close_cut_turn(&self, session: &SessionId) -> Result<()> {
+    pub fn after_failure(&self, turn: &Turn, session: &SessionId, error: Error) -> Error {
+        match (error.kind == Kind::CutOff).then(|| self.close_cut_turn(turn, session)) {
+            Some(Err(why)) => {
+                Error::new(error.kind, format!("{error}. OpenCode may resume it when it next starts: {why}"))
+            }
+            _ => error,
+        }
+    }
+
+    fn close_cut_turn(&self, turn: &Turn, session: &SessionId) -> Result<()> {
         if !self.server.leaves_turns_to_resume() || self.server.endpoint().local_port().is_none() {
             return Ok(());
         }
@@ -159,10 +169,10 @@ impl Connection {
             // Unlike the service, a plain server resumes nothing when it starts.
             let environment = environment::of_user(directory);
             let (server, _private) = Private::start(Program::find(&environment)?, environment, directory)?;
-            if_found(server.close(session))?;
+            if_found(turn.close(&server, session))?;
         }
         let Some(service) = service::running(directory) else { return Ok(()) };
-        if_found(service.abort(session).and_then(|()| service.close(session))).map(drop)
+        if_found(turn.close(&service, session)).map(drop)
     }
 }
 

@@ -100,6 +100,8 @@ impl Core {
     pub fn follow(&mut self, session: &ProjectSession, since: u64) {
         if !self.followed.table.contains_key(&session.id) {
             self.followed.bookmark(session, since);
+            // Stands for the steps of a turn that may be running already.
+            self.followed.unclaimed.insert(session.id.clone(), vec![MessageId(String::new())]);
         }
     }
 

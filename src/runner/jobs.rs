@@ -293,6 +293,9 @@ impl Core {
 
     /// `woken` is the session of a background job.
     pub(super) fn finish(&mut self, id: JobId, outcome: Result<Answer>, woken: Option<Session>) {
+        crate::log::debug(|| {
+            format!("job {} has come back with {:?}", id.0, outcome.as_ref().map(|it| it.steps.len()))
+        });
         self.jobs.runs.remove(&id);
         self.jobs.is_stirred = true;
         let Some(job) = self.jobs.table.get_mut(&id) else { return };

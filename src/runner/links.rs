@@ -151,6 +151,14 @@ impl Core {
         self.links.by_url.get(url).is_some_and(Link::is_connected)
     }
 
+    pub(super) fn look_for(&mut self, url: &str, request: crate::opencode::Request) {
+        let is_known = self.links.requests().any(|it| it.request.id == request.id);
+        if let Some(link) = self.links.by_url.get_mut(url).filter(|_| !is_known) {
+            link.wish.requests = true;
+            link.wish.sessions.insert(request.session);
+        }
+    }
+
     pub(super) fn forget_request(&mut self, id: &RequestId) {
         for link in self.links.by_url.values_mut() {
             if link.view.iter_mut().any(|view| view.requests.extract_if(.., |it| it.request.id == *id).count() > 0) {

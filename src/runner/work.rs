@@ -31,21 +31,18 @@ pub(super) fn run(remote: &Remote, id: JobId, job: Job, mut turn: Turn, known: O
         woken = job.is_background.then(|| server.session(&job.session.id)).transpose()?;
         Work { remote, id, job: &job, server: &server }
             .perform(&mut turn)
-            .map_err(|it| after_failure(&job, &server, it))
+            .map_err(|it| after_failure(&job, &server, &turn, it))
     });
     remote.post(move |hub| hub.core.finish(id, outcome, woken));
 }
 
 /// A connection error makes the job wait and then look again; any other ends it.
-fn after_failure(job: &Job, server: &Server, error: Error) -> Error {
+fn after_failure(job: &Job, server: &Server, turn: &Turn, error: Error) -> Error {
     let was_replaced = || servers::find(&job.session.project).is_ok_and(|it| it.endpoint() != server.endpoint());
     if matches!(error.kind, Kind::CutOff | Kind::Failed) && server.version().is_err() && was_replaced() {
         return Error::new(Kind::Broken, error.message);
     }
-    match (error.kind == Kind::CutOff).then(|| Connection::over(server.clone()).close_cut_turn(&job.session.id)) {
-        Some(Err(why)) => Error::new(error.kind, format!("{error}. OpenCode may resume it when it next starts: {why}")),
-        _ => error,
-    }
+    Connection::over(server.clone()).after_failure(turn, &job.session.id, error)
 }
 
 struct Work<'a> {
@@ -68,8 +65,12 @@ impl Work<'_> {
             Progress::Activity(it) => {
                 remote.post(move |hub| hub.core.notices.push_back(Notice::Job(id, JobNews::Activity(it))));
             }
-            // The link's survey finds them, with everybody else's.
-            Progress::Asked(_) | Progress::Settled(_) => {}
+            // The link's survey finds them with everybody else's, but its stream may have stalled.
+            Progress::Asked(request) => {
+                let url = server.endpoint().url.clone();
+                remote.post(move |hub| hub.core.look_for(&url, request));
+            }
+            Progress::Settled(_) => {}
         };
         if job.is_cancelled {
             handle.cancel();

@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod bot;
 mod delegation;
 mod footprint;
 mod launch;
@@ -19,6 +20,7 @@ const SUBJECTS: &[(&str, fn())] = &[
     ("pipe", pipe::run),
     ("scale", scale::run),
     ("ocmux", ocmux::run),
+    ("bot", bot::run),
     ("launch", launch::run),
     ("delegation", delegation::run),
     ("web", web::run),

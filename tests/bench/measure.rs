@@ -59,8 +59,16 @@ pub fn finish(run: Run, stdin: &str, expected: &str) {
 
 /// The most resident memory that a running process has had, in MB. Linux only.
 pub fn peak_memory(pid: u32) -> Option<f64> {
+    memory(pid, "VmHWM:")
+}
+
+pub fn resident_memory(pid: u32) -> f64 {
+    memory(pid, "VmRSS:").expect("measuring memory needs Linux")
+}
+
+fn memory(pid: u32, field: &str) -> Option<f64> {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-    let kibibytes: f64 = status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse().ok()?;
+    let kibibytes: f64 = status.split_once(field)?.1.split_whitespace().next()?.parse().ok()?;
     Some(kibibytes * 1024.0 / 1e6)
 }
 

@@ -23,6 +23,7 @@ mod requests;
 mod servers;
 mod sessions;
 mod settings;
+mod soak;
 mod status;
 mod stopping;
 mod telegram_api;

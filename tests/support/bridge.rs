@@ -66,9 +66,12 @@ impl<'a> Bridge<'a> {
     /// Returns once it polls.
     #[track_caller]
     pub fn start(&self, flags: &[&str]) {
-        let running = self.tool("tgagentp", flags).stdout_has("").stderr_has("").spawn();
-        running.await_output("listening as");
-        self.process.replace(Some(running));
+        self.spawn(flags);
+        self.process.borrow().iter().for_each(|it| it.await_output("listening as"));
+    }
+
+    pub fn spawn(&self, flags: &[&str]) {
+        self.process.replace(Some(self.tool("tgagentp", flags).stdout_has("").stderr_has("").spawn()));
     }
 
     /// With SIGKILL.
@@ -93,7 +96,7 @@ impl<'a> Bridge<'a> {
     }
 
     pub fn topic(&self, thread: i64) -> Chat<'_> {
-        Chat { telegram: &self.telegram, id: -100, thread: Some(thread) }
+        self.chat(-100).in_topic(thread)
     }
 
     #[track_caller]
@@ -123,6 +126,10 @@ impl Drop for Bridge<'_> {
 }
 
 impl<'a> Chat<'a> {
+    pub fn in_topic(self, thread: i64) -> Chat<'a> {
+        Chat { thread: Some(thread), ..self }
+    }
+
     pub fn draft(&self, text: &str) -> Say<'a> {
         self.thread.into_iter().fold(self.telegram.say(self.id, text), Say::topic)
     }

@@ -138,8 +138,7 @@ impl Outbox {
 
     /// The live button that has this data.
     pub fn pressed(&self, chat: ChatId, data: &str) -> Option<(PostId, Place, Action)> {
-        let (id, code) = data.split_once(':')?;
-        let id = PostId(id.parse().ok()?);
+        let (id, code) = PostId::in_button(data)?;
         let post = self.posts.get(&id).filter(|it| it.place.chat == chat)?;
         Some((id, post.place, post.action(code)?))
     }
@@ -147,6 +146,10 @@ impl Outbox {
     /// When a post left without its sound, and its message.
     pub fn hushed(&self, id: PostId) -> Option<(u64, MessageId)> {
         self.posts.get(&id).and_then(|it| it.hushed.zip(it.message))
+    }
+
+    pub fn has_post_of(&self, data: &str) -> bool {
+        PostId::in_button(data).is_some_and(|(id, _)| self.posts.contains_key(&id))
     }
 
     pub fn session_behind(&self, id: PostId) -> Option<crate::project::ProjectSession> {

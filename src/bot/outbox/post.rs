@@ -87,6 +87,14 @@ pub enum Action {
     OpenApp(String),
 }
 
+impl PostId {
+    /// With the code of the button's key.
+    pub(super) fn in_button(data: &str) -> Option<(PostId, &str)> {
+        let (id, code) = data.split_once(':')?;
+        Some((PostId(id.parse().ok()?), code))
+    }
+}
+
 impl Key {
     pub fn new(label: &str, action: Action) -> Key {
         let label = text::one_line(label, 64);

@@ -16,7 +16,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 const CLOSED_PAUSE: Duration = Duration::from_secs(600);
 /// A chat that has blocked the bot for this long does not want the rest.
 const CLOSED_FOR_GOOD_MS: u64 = 7 * 24 * 3_600_000;
-/// How long every post keeps to the published limits after Telegram has complained.
+/// How long a complaint of Telegram's slows progress down, and a second one everything.
 const CAUTION: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
@@ -29,7 +29,8 @@ pub(super) struct Lane {
     newest: Option<MessageId>,
     paused: Option<(Instant, Error)>,
     failures: u32,
-    cautious_until: Option<Instant>,
+    /// How often Telegram has lately asked for a pause, and until when that counts.
+    complaints: Option<(u32, Instant)>,
 }
 
 impl Lane {
@@ -43,12 +44,16 @@ impl Lane {
     /// Progress leaves room in the flood limits for what matters.
     fn gap(&self, post: &Post, now: Instant) -> Duration {
         let limit = Duration::from_secs(if post.place.chat.is_group() { 3 } else { 1 });
-        match (post.is_minor, self.cautious_until.is_some_and(|it| it > now)) {
-            (true, true) => limit * 4,
-            (true, false) => limit * 3 / 2,
-            (false, true) => limit,
-            (false, false) => Duration::ZERO,
+        match (post.is_minor, self.complaints_at(now)) {
+            (true, 0) => limit * 3 / 2,
+            (true, _) => limit * 4,
+            (false, 0 | 1) => Duration::ZERO,
+            (false, _) => limit,
         }
+    }
+
+    fn complaints_at(&self, now: Instant) -> u32 {
+        self.complaints.filter(|(_, until)| *until > now).map_or(0, |(count, _)| count)
     }
 }
 
@@ -164,8 +169,7 @@ impl Bot {
             }
             Err(why @ Error::RateLimited(wait)) => {
                 pause(wait, why);
-                lane.cautious_until = Some(core.now + wait + CAUTION).filter(|_| failures > 0 || chat.is_group());
-                lane.failures = failures + 1;
+                lane.complaints = Some((lane.complaints_at(core.now) + 1, core.now + wait + CAUTION));
             }
             Err(why @ (Error::Transient(_) | Error::BadToken)) => {
                 log::debug(|| format!("sending to chat {chat} again later: {why}"));

@@ -3,7 +3,7 @@
 use super::bridge::Bridge;
 use super::options::{Options, SessionChoice};
 use crate::bot::gateway::Source;
-use crate::error::{Error, Kind, Result};
+use crate::error::Result;
 use crate::launch::mcp;
 use crate::opencode::turn::{Answer, Order, Progress, Turn};
 use crate::opencode::{NewSession, Origin, Prompt, Server, Session, Watcher, catalog, sessions};
@@ -58,12 +58,6 @@ pub fn run(options: &Options, prompt: Prompt, mut turn: Turn, is_person: bool, t
     bridge.into_iter().for_each(|it| tell(News::Bridged(it.into())));
     tell(News::Chosen(server.clone(), session.into()));
     let order = Order { session: id.clone(), prompt, settings, origin };
-    turn.run(&server, order, &mut |progress| tell(News::Progress(progress))).map_err(|error| {
-        match (error.kind == Kind::CutOff).then(|| connection.close_cut_turn(&id)) {
-            Some(Err(why)) => {
-                Error::failed(format!("{error}. OpenCode may resume the turn when it next starts: {why}"))
-            }
-            _ => error,
-        }
-    })
+    let outcome = turn.run(&server, order, &mut |progress| tell(News::Progress(progress)));
+    outcome.map_err(|error| connection.after_failure(&turn, &id, error))
 }

@@ -93,12 +93,14 @@ pub struct Turn {
     inputs: Receiver<Input>,
     handle: Handle,
     is_connected: bool,
+    /// Of the prompt that may have left.
+    sent: Option<Ticket>,
 }
 
 impl Default for Turn {
     fn default() -> Turn {
         let (sender, inputs) = mpsc::channel();
-        Turn { inputs, handle: Handle(sender), is_connected: false }
+        Turn { inputs, handle: Handle(sender), is_connected: false, sent: None }
     }
 }
 
@@ -145,6 +147,7 @@ impl Turn {
         ticket: &Ticket,
         report: Report,
     ) -> Result<Option<Answer>> {
+        self.sent = Some(ticket.clone());
         if !ticket.has_arrived(server, id)? {
             return Ok(None);
         }
@@ -159,6 +162,15 @@ impl Turn {
         let ticket = Ticket::for_latest(server, id)?;
         self.handle.hint(Event::Connected);
         Follower::new(server, id, &ticket, Family::new(id, HashSet::new()), report).follow(&self.inputs)
+    }
+
+    /// Ends it for good, through another server than the one that died under it. Its prompt may still be waiting.
+    pub fn close(&self, server: &Server, session: &SessionId) -> Result<()> {
+        if let Some(ticket) = &self.sent {
+            server.withdraw(session, &ticket.mark)?;
+        }
+        server.abort(session)?;
+        server.close(session)
     }
 
     /// Waits for our other callers, and then for whatever turn is running.
@@ -184,6 +196,7 @@ impl Turn {
         report: Report,
         submit: impl FnOnce(&Session) -> Result<()>,
     ) -> Result<Answer> {
+        self.sent = Some(ticket.clone());
         report(Progress::Submitting(ticket.clone()));
         while self.next(Duration::ZERO)?.is_some() {}
         match submit(&claim.session) {

@@ -108,6 +108,10 @@ impl Telegram {
         self.shared.lock().messages.iter().filter(|m| m.chat == chat && m.thread == thread).cloned().collect()
     }
 
+    pub fn all_messages(&self) -> Vec<Message> {
+        self.shared.lock().messages.clone()
+    }
+
     /// The ids and names of the topics that the bot has made and not deleted.
     pub fn made_topics(&self) -> Vec<(i64, String)> {
         self.shared.lock().made_topics.clone()
