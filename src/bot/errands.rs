@@ -123,9 +123,14 @@ impl Bot {
         self.enqueue(core, job, Errand::new(place, None, Purpose::Unseen, "")).map(drop)
     }
 
-    /// Takes a waiting job out of the queue without a word.
-    pub(super) fn withdraw(&mut self, core: &mut Core, id: JobId) {
-        self.errands.table.remove(&id).and_then(|it| it.notice).into_iter().for_each(|it| self.outbox.delete(it));
+    /// Takes a waiting job out of the queue. Whoever asked for it is told, unless that was in this place.
+    pub(super) fn withdraw(&mut self, core: &mut Core, id: JobId, place: Place) {
+        if let Some(errand) = self.errands.table.get(&id).filter(|it| it.place == place) {
+            if let Some(notice) = errand.notice {
+                self.outbox.delete(notice);
+            }
+            self.errands.table.remove(&id);
+        }
         core.cancel(id);
     }
 

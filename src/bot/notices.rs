@@ -26,8 +26,16 @@ impl Bot {
                 }
                 Err(error) => drop(self.outbox.say(Post::to(place).unasked().about(Some(of)), complaint(error))),
             },
-            _ if session.parent.is_some() || self.killed.remove(&session.id) || !self.wants_notice(&session.id) => {}
-            _ => self.place_for(&of).into_iter().for_each(|place| self.tell_stop(core, place, session, turn)),
+            _ if session.parent.is_some() || self.killed.remove(&session.id) => {}
+            (origin, _) => {
+                // A chat may have set the background job going, and moved to another session since.
+                let is_awaited = origin == Origin::Background && self.conversations.briefed.contains_key(&session.id);
+                if (is_awaited || self.wants_notice(&session.id))
+                    && let Some(place) = self.place_for(&of)
+                {
+                    self.tell_stop(core, place, session, turn);
+                }
+            }
         }
     }
 

@@ -37,6 +37,9 @@ pub struct Parcel {
     /// Absent while it is held for whoever connects.
     pub place: Option<Place>,
     pub held_for: Option<String>,
+    /// Whether a chat has been told that it is held.
+    #[serde(default)]
+    pub is_announced: bool,
     /// Without one, no directive runs.
     pub project: Option<Project>,
     pub session: Option<ProjectSession>,
@@ -74,6 +77,7 @@ impl Parcel {
         Parcel {
             place: None,
             held_for: None,
+            is_announced: false,
             project,
             session,
             heading: Formatted::default(),
@@ -122,8 +126,10 @@ impl Parcel {
 
 impl Parcels {
     pub fn open(journal: &Journal) -> Result<Parcels> {
-        let (table, kept) = (journal.table("bot.parcels")?, journal.table("bot.answers")?);
-        Ok(Parcels { table, kept, opening: HashSet::new(), reminders: HashMap::new() })
+        let table: Table<u64, Parcel> = journal.table("bot.parcels")?;
+        let unannounced = table.values().filter(|it| it.place.is_none() && !it.is_announced);
+        let reminders = unannounced.filter_map(|it| Some((it.held_for.clone()?, Instant::now()))).collect();
+        Ok(Parcels { table, kept: journal.table("bot.answers")?, opening: HashSet::new(), reminders })
     }
 
     pub fn save(&mut self, batch: &mut Batch) {
@@ -223,6 +229,7 @@ impl Bot {
                 .find(|it| self.may_write(&paired, it.chat))
         };
         let Some(place) = self.default_place(&paired).or_else(any_owner).filter(|_| count > 0) else { return };
+        self.parcels.table.edit_where(|it| it.held_for.as_ref() == Some(&held_for), |it| it.is_announced = true);
         let words =
             Formatted::plain(format!("📥 {} from agentp waiting for ", text::count(count, "message"))).code(&held_for);
         let post = Post::to(place).keys(vec![vec![Key::new("Show here", Action::Release(held_for))]]);

@@ -56,13 +56,25 @@ impl Bot {
         core.spawn(move || poller.run());
     }
 
-    fn take_updates(&mut self, core: &mut Core, updates: Vec<Update>, cursor: Cursor, is_behind: bool) {
+    fn take_updates(
+        &mut self,
+        core: &mut Core,
+        updates: Vec<Update>,
+        paired: &Paired,
+        cursor: Cursor,
+        is_behind: bool,
+    ) {
         self.cursor.insert((), cursor);
-        let paired = Paired::now();
         for update in updates {
-            update.unreadable.iter().for_each(|why| log::warn(format!("an update cannot be read: {why}")));
-            update.message.iter().for_each(|it| self.take_message(core, &paired, it, is_behind));
-            update.callback_query.into_iter().for_each(|it| self.take_tap(core, &paired, it));
+            if let Some(why) = &update.unreadable {
+                log::warn(format!("an update cannot be read: {why}"));
+            }
+            if let Some(message) = &update.message {
+                self.take_message(core, paired, message, is_behind);
+            }
+            if let Some(tap) = update.callback_query {
+                self.take_tap(core, paired, tap);
+            }
         }
     }
 
@@ -136,15 +148,32 @@ impl Poller {
         let Some(cursor) = updates.last().map(|it| Cursor { bot: me.id, offset: it.next_offset() }) else {
             return Ok(());
         };
-        updates.iter().filter_map(|it| it.message.as_ref()).for_each(|it| self.hear_start(it, &me));
+        for message in updates.iter().filter_map(|it| it.message.as_ref()) {
+            self.hear_start(message, &me);
+        }
+        let paired = self.await_pairings();
         // After a panic the batch is confirmed all the same, or it would come again for ever.
-        let _ = self.line.call(move |bot, core| bot.take_updates(core, updates, cursor, is_behind));
+        let _ = self.line.call(move |bot, core| bot.take_updates(core, updates, &paired, cursor, is_behind));
         while let Err(error) = self.line.remote.flush() {
             log::error(error.message);
             thread::sleep(LONGEST_PAUSE);
         }
         self.cursor = Some(cursor);
         Ok(())
+    }
+
+    /// Without them, the owner's messages would be dropped as a stranger's.
+    fn await_pairings(&mut self) -> Paired {
+        let mut pause = FIRST_PAUSE;
+        loop {
+            match Paired::read() {
+                Ok(paired) => return paired,
+                Err(error) => self.line.post(|bot, core| bot.set_health(core, Health::Troubled(error.message))),
+            }
+            self.is_behind = true;
+            thread::sleep(pause);
+            pause = (pause * 2).min(LONGEST_PAUSE);
+        }
     }
 
     fn introduce(&mut self) -> std::result::Result<User, Error> {

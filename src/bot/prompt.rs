@@ -30,31 +30,38 @@ pub enum Manner {
 }
 
 pub fn message(visit: &Visit, text: &str) -> Result<Ending> {
-    let Visit { said, settings, .. } = visit;
-    match (&said.voice, &said.unsupported) {
-        (Some(voice), _) => {
-            let Some(command) = &settings.transcribe else {
-                fail!(
-                    "🎤 A voice message needs TGAGENTP_TRANSCRIBE, a command that turns audio into text; see tgagentp(1)."
-                );
-            };
-            visit.session()?;
-            let heard = process::filter(command, settings.api.download(voice)?, TRANSCRIBE_PATIENCE);
-            let heard = heard.map_err(|why| Error::failed(format!("TGAGENTP_TRANSCRIBE {why}")))?;
-            if heard.trim().is_empty() {
-                fail!("TGAGENTP_TRANSCRIBE heard no words; say it again, or type it");
-            }
-            visit.remark(Formatted::plain("🎤 ").italic(heard.trim()));
-            send(visit, said.replied.as_ref(), format!("{}\n\n{text}", heard.trim()).trim_end(), Manner::Plain)
+    let said = &visit.said;
+    match &said.voice {
+        Some(voice) => {
+            let words = format!("{}\n\n{text}", transcribe(visit, voice)?);
+            enqueue(visit, said.replied.as_ref(), words.trim_end(), Manner::Plain)
         }
-        (_, Some(kind)) => {
-            fail!("⚠️ A {kind} is not supported, so nothing was sent. Send text, a photo, or any file as a document.")
-        }
-        _ => send(visit, said.replied.as_ref(), text, Manner::Plain),
+        None => send(visit, said.replied.as_ref(), text, Manner::Plain),
     }
 }
 
+fn transcribe(visit: &Visit, voice: &IncomingFile) -> Result<String> {
+    let Some(command) = &visit.settings.transcribe else {
+        fail!("🎤 A voice message needs TGAGENTP_TRANSCRIBE, a command that turns audio into text; see tgagentp(1).");
+    };
+    visit.session()?;
+    let heard = process::filter(command, visit.settings.api.download(voice)?, TRANSCRIBE_PATIENCE);
+    let heard = heard.map_err(|why| Error::failed(format!("TGAGENTP_TRANSCRIBE {why}")))?;
+    if heard.trim().is_empty() {
+        fail!("TGAGENTP_TRANSCRIBE heard no words; say it again, or type it");
+    }
+    visit.remark(Formatted::plain("🎤 ").italic(heard.trim()));
+    Ok(heard.trim().into())
+}
+
 pub fn send(visit: &Visit, replied: Option<&Replied>, text: &str, manner: Manner) -> Result<Ending> {
+    if let Some(kind) = &visit.said.unsupported {
+        fail!("⚠️ A {kind} is not supported, so nothing was sent. Send text, a photo, or any file as a document.");
+    }
+    enqueue(visit, replied, text, manner)
+}
+
+fn enqueue(visit: &Visit, replied: Option<&Replied>, text: &str, manner: Manner) -> Result<Ending> {
     let (said, session) = (&visit.said, visit.session()?);
     let files: Vec<_> = replied.iter().flat_map(|it| &it.file).chain(&said.files).collect();
     if let Some(large) = files.iter().find(|it| it.size > Some(DOWNLOAD_LIMIT)) {

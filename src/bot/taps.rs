@@ -42,10 +42,7 @@ impl Bot {
             Action::Page(page) => self.outbox.turn_page(post, page),
             Action::Stop(job) => return core.cancel(job).then_some("Stopping…"),
             Action::SendNow(job) => return core.hurry(job).then_some("Sending it now."),
-            Action::Unqueue(job) => {
-                let is_waiting = core.jobs().get(&job).is_some_and(|it| !it.has_started());
-                return (is_waiting && core.cancel(job)).then_some("Taken out of the queue.");
-            }
+            Action::Unqueue(job) => return core.unqueue(job).then_some("Taken out of the queue."),
             Action::TakeOver(session) => {
                 let modes = core.modes(&session.id);
                 core.set_modes(&session, crate::runner::Modes { is_local: false, ..modes });

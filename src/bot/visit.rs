@@ -90,7 +90,7 @@ impl Visit {
 
     pub fn refuse_if_busy(&self, session: &ProjectSession) -> Result<()> {
         let id = session.id.clone();
-        let has_work = self.line.remote.call(move |core| core.jobs_of(&id).any(|(_, it)| it.is_work()))?;
+        let has_work = self.line.remote.call(move |core| core.has_work(&id))?;
         if has_work || self.server(session)?.busy()?.contains(&session.id) {
             fail!("⏳ The session is busy, so nothing was done. Wait for it, or use /cancel and /flush.");
         }

@@ -43,7 +43,9 @@ pub fn kill(parsed: &Parsed) -> Result<()> {
     let ids = ids(parsed)?;
     let kill = |id: &SessionId| {
         let branch = record::get(id)?.and_then(|it| it.branch);
-        let session = launch::kill(id, &print::aside)?.session;
+        let found = find::session(id, &print::aside)?;
+        launch::kill(&found)?;
+        let session = found.session;
         let kept = branch.filter(|_| std::path::Path::new(&session.directory).exists());
         let kept = kept.map(|it| format!("; its worktree and the branch {it} are kept")).unwrap_or_default();
         print::out(&format!("Killed {id} ({}){kept}\n", text::one_line(&session.name, 100)))

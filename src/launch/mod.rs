@@ -21,14 +21,12 @@ pub use self::stop::Stop;
 use crate::error::{Error, Result, if_found};
 use crate::opencode::{Server, SessionId};
 use crate::process;
-use crate::project::Notes;
 
 const ABORT_PATIENCE: Duration = Duration::from_secs(10);
 
 /// Aborts and deletes any session, with its sub-agents'. Its files and its worktree stay.
-pub fn kill(id: &SessionId, notes: Notes) -> Result<find::Found> {
-    let found = find::session(id, notes)?;
-    end(&found.server, id).map(|()| found)
+pub fn kill(found: &find::Found) -> Result<()> {
+    end(&found.server, &found.session.id)
 }
 
 /// Drops what was kept for a session that has been deleted. The server is in its directory.

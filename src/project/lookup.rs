@@ -76,6 +76,11 @@ impl Project {
         elsewhere::split(&self.root).map(|(name, _)| name)
     }
 
+    /// One on another machine cannot be looked at, and is taken to be there.
+    pub fn exists(&self) -> bool {
+        self.machine().is_some() || Path::new(&self.directory).is_dir()
+    }
+
     /// Call it before anything that needs the project's files, processes or tmux window. `what` is the subject of the
     /// error's sentence, such as "a worktree" or "/download".
     pub fn require_local(&self, what: &str) -> Result<()> {

@@ -122,10 +122,7 @@ impl Core {
             let mut launched = record::all().unwrap_or_default();
             launched.retain(|it| text::now_ms().saturating_sub(it.launched) < LAUNCH_IS_NEWS_MS);
             projects.extend(launched.iter().map(|it| (it.directory.clone(), it.project())));
-            let own = projects
-                .values()
-                .filter(|it| it.machine().is_some() || std::path::Path::new(&it.directory).is_dir())
-                .flat_map(servers::find);
+            let own = projects.values().filter(|it| it.exists()).flat_map(servers::find);
             // A directory that cannot be read now is caught up with at its next turn.
             let recent = own.filter(|it| it.endpoint() == server.endpoint()).flat_map(|it| sessions::newest(&it, 50));
             let recent: Vec<Session> = recent.flatten().collect();

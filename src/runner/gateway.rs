@@ -99,15 +99,14 @@ fn list(remote: &Remote, _: &[u8]) -> Result<Value> {
 }
 
 fn describe(core: &Core, id: &SessionId) -> LiveSession {
-    let waiting = || core.jobs_of(id).filter(|(_, it)| it.is_work() && !it.has_started());
-    let held = waiting().filter(|(_, it)| core.modes.holds(it)).count();
+    let held = core.queue_of(id).filter(|(_, it)| core.modes.holds(it)).count();
     let requests = core.requests().filter(|it| it.asker.top.id == *id).map(|it| it.request.summary());
     let stall = match core.jobs_of(id).next().and_then(|(job, _)| core.obstacle(job)) {
         Some(Obstacle::Unreachable(error)) => Some(format!("its server ({error})")),
         _ => None,
     };
     let (modes, is_busy, waits_for) = (core.modes(id), core.is_busy(id), requests.chain(stall).collect());
-    LiveSession { id: id.clone(), modes, is_busy, queued: waiting().count() - held, held, waits_for }
+    LiveSession { id: id.clone(), modes, is_busy, queued: core.queue_of(id).count() - held, held, waits_for }
 }
 
 fn status(remote: &Remote, _: &[u8]) -> Result<Value> {

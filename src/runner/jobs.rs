@@ -128,6 +128,11 @@ impl Job {
     pub fn is_work(&self) -> bool {
         !matches!(self.task, Task::Context(_) | Task::Configure)
     }
+
+    /// Whether it is work that has not started.
+    pub fn is_queued(&self) -> bool {
+        self.is_work() && !self.has_started()
+    }
 }
 
 impl Task {
@@ -138,6 +143,14 @@ impl Task {
         }
         let files = files.into_iter().map(|(name, bytes)| Ok((name, Blob::of_bytes(&bytes)?)));
         Ok(Task::Prompt { files: files.collect::<Result<_>>()?, text: Blob::of_text(text) })
+    }
+
+    pub fn command(name: &str, arguments: &str) -> Result<Task> {
+        // OpenCode would run it in a shell, and ask nobody.
+        if arguments.contains("!`") {
+            fail!("a command's arguments may not hold !`…`; ask the agent to run it instead");
+        }
+        Ok(Task::Command(SlashCommand { name: name.into(), arguments: arguments.into() }))
     }
 }
 
@@ -162,7 +175,16 @@ impl Jobs {
 
 impl Core {
     pub fn enqueue(&mut self, job: Job) -> Result<JobId> {
-        if self.jobs_of(&job.session.id).filter(|(_, it)| it.is_work() && !it.has_started()).count() >= MOST_QUEUED {
+        // After a wait, the last turn would be another than the one that the user saw.
+        if matches!(job.task, Task::Undo | Task::Redo) {
+            if self.modes.holds(&job) {
+                fail!("the session is in use at the desk; take it over first");
+            }
+            if self.has_work(&job.session.id) {
+                fail!("the session is at work; wait, or stop it first");
+            }
+        }
+        if self.queue_of(&job.session.id).count() >= MOST_QUEUED {
             fail!("this session has {MOST_QUEUED} prompts waiting, which is the limit; wait, or empty its queue");
         }
         let id = JobId(self.serial());
@@ -178,6 +200,16 @@ impl Core {
 
     pub fn jobs_of(&self, session: &SessionId) -> impl Iterator<Item = (JobId, &Job)> {
         self.jobs().iter().filter(move |(_, it)| it.session.id == *session).map(|(id, job)| (*id, job))
+    }
+
+    /// The work that waits in a session, oldest first.
+    pub fn queue_of(&self, session: &SessionId) -> impl Iterator<Item = (JobId, &Job)> {
+        self.jobs_of(session).filter(|(_, it)| it.is_queued())
+    }
+
+    /// Whether any work is running or waiting there.
+    pub fn has_work(&self, session: &SessionId) -> bool {
+        self.jobs_of(session).any(|(_, it)| it.is_work())
     }
 
     /// Whether a turn runs in the session, whoever started it.
@@ -203,8 +235,8 @@ impl Core {
 
     /// Its place among the session's waiting work, from 1.
     pub fn position(&self, id: JobId) -> usize {
-        let others = self.jobs().get(&id).into_iter().flat_map(|job| self.jobs_of(&job.session.id));
-        others.filter(|(other, it)| *other <= id && it.is_work() && !it.has_started()).count()
+        let Some(job) = self.jobs().get(&id) else { return 0 };
+        self.queue_of(&job.session.id).filter(|(other, _)| *other <= id).count()
     }
 
     /// Has a waiting prompt join the running turn. `false` if it is not waiting.
@@ -230,6 +262,11 @@ impl Core {
             self.jobs.is_stirred = true;
         }
         true
+    }
+
+    /// Cancels a job only if it has not started, and says whether it has.
+    pub fn unqueue(&mut self, id: JobId) -> bool {
+        self.jobs().get(&id).is_some_and(|it| !it.has_started()) && self.cancel(id)
     }
 
     /// After its modes have changed. A job that is held now gives up its thread, and others may start.

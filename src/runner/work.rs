@@ -140,10 +140,14 @@ impl Work<'_> {
 }
 
 impl Remote {
-    /// The server that is busy with the session, else its project's.
+    /// The server that is busy with the session, else the one that its jobs wait for, else its project's.
     pub fn server_of(&self, session: &ProjectSession) -> Result<Server> {
         let asked = session.clone();
-        self.call(move |core| core.links.server_busy_with(&asked))?.map_or_else(|| servers::find(&session.project), Ok)
+        let known = self.call(move |core| {
+            let of_a_job = || core.jobs_of(&asked.id).find_map(|(_, job)| core.links.server_for(job));
+            core.links.server_busy_with(&asked).or_else(of_a_job)
+        })?;
+        known.map_or_else(|| servers::find(&session.project), Ok)
     }
 
     /// Aborts the turn that is running in a session, whoever started it. What is queued stays.

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::requests::Site;
 use super::{MOST_RECEIPTS, NAME, Web, home, keep_newest, session};
 use crate::error::{Context, Error, Result, fail};
-use crate::opencode::{Asks, Attachment, Reply, RequestId, Server, SessionId, SlashCommand, catalog, pending};
+use crate::opencode::{Asks, Attachment, Reply, RequestId, Server, SessionId, catalog, pending};
 use crate::project::{Connection, ProjectSession};
 use crate::runner::{Core, Job, JobId, Task, gateway};
 use crate::{launch, log, process, text};
@@ -64,8 +64,8 @@ pub fn send(site: &Site, body: &[u8]) -> Result<Value> {
     let files = files.into_iter().map(attachment).collect::<Result<Vec<_>>>()?;
     let (session, server) = resume(site, &session)?;
     let task = match command(&server, &text)? {
-        Some(command) if !files.is_empty() => fail!("/{} takes no attachments; remove them", command.name),
-        Some(command) => Task::Command(command),
+        Some((name, _)) if !files.is_empty() => fail!("/{name} takes no attachments; remove them"),
+        Some((name, arguments)) => Task::command(&name, arguments)?,
         None => Task::prompt(text, files)?,
     };
     change(site, move |web, core| {
@@ -86,12 +86,12 @@ fn attachment((name, content): (String, String)) -> Result<(String, Vec<u8>)> {
     Ok((name, bytes))
 }
 
-/// A slash and any other word, such as a path, begins a prompt.
-fn command(server: &Server, typed: &str) -> Result<Option<SlashCommand>> {
+/// Its name and arguments. A slash and any other word, such as a path, begins a prompt.
+fn command<'a>(server: &Server, typed: &'a str) -> Result<Option<(String, &'a str)>> {
     let Some(line) = typed.trim().strip_prefix('/') else { return Ok(None) };
     let (word, arguments) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
     let name = text::named(&server.commands()?, word, |it| it).first().map(|&it| it.clone());
-    Ok(name.map(|name| SlashCommand { name, arguments: arguments.trim().into() }))
+    Ok(name.map(|name| (name, arguments.trim())))
 }
 
 /// Starts the session's server if it is not running.
@@ -137,10 +137,7 @@ pub fn act(site: &Site, body: &[u8]) -> Result<Value> {
         Action::Yolo(is_yolo) => site.line.remote.change_modes(locate()?.0, Some(is_yolo), None).map(drop),
         Action::Local(is_local) => site.line.remote.change_modes(locate()?.0, None, Some(is_local)).map(drop),
         Action::Hurry(job) => change(site, move |_, core| core.hurry(job).then_some(()).ok_or_else(too_late)),
-        Action::Withdraw(job) => change(site, move |_, core| {
-            let is_waiting = core.jobs().get(&job).is_some_and(|it| !it.has_started());
-            (is_waiting && core.cancel(job)).then_some(()).ok_or_else(too_late)
-        }),
+        Action::Withdraw(job) => change(site, move |_, core| core.unqueue(job).then_some(()).ok_or_else(too_late)),
         Action::Retry(failed) => retry(site, &id, failed),
         Action::Dismiss(failed) => change(site, move |web, _| {
             web.failures.remove(&failed);
@@ -155,14 +152,10 @@ fn enqueue(site: &Site, job: Job) -> Result<()> {
     change(site, |_, core| core.enqueue(job).map(drop))
 }
 
-/// It must not wait in the queue, since by then the last turn would be another than the one that the user saw.
 fn rewind(site: &Site, id: &SessionId, task: Task) -> Result<()> {
     let session = resume(site, id)?.0;
     change(site, |_, core| {
-        if core.modes(&session.id).is_local {
-            fail!("the session is in use at the desk; take it over first");
-        }
-        if core.is_busy(&session.id) || core.jobs_of(&session.id).next().is_some() {
+        if core.is_busy(&session.id) {
             fail!("the session is at work; wait, or stop it first");
         }
         core.enqueue(job(session, task)).map(drop)
@@ -189,7 +182,8 @@ fn retry(site: &Site, id: &SessionId, failed: JobId) -> Result<()> {
 }
 
 fn delete(site: &Site, id: &SessionId) -> Result<()> {
-    let doomed = id.clone();
+    // A session that cannot be reached keeps its queue.
+    let (found, doomed) = (launch::find::session(id, &log::info)?, id.clone());
     change(site, move |web, core| {
         for job in core.jobs_of(&doomed).map(|(job, _)| job).collect::<Vec<_>>() {
             core.cancel(job);
@@ -199,7 +193,7 @@ fn delete(site: &Site, id: &SessionId) -> Result<()> {
         }
         Ok(())
     })?;
-    launch::kill(id, &|note| log::info(note)).map(drop)
+    launch::kill(&found)
 }
 
 fn reply(site: &Site, id: RequestId, answer: Answer) -> Result<()> {

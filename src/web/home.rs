@@ -1,11 +1,9 @@
 //! The list of all projects and sessions, and starting one.
 
-use std::cell::RefCell;
-use std::collections::{BTreeMap, HashMap};
-use std::path::Path;
-
 use serde::Deserialize;
 use serde_json::{Value, json};
+use std::cell::RefCell;
+use std::collections::{BTreeMap, HashMap};
 
 use super::live::{self, Stamp};
 use super::requests::Site;
@@ -94,9 +92,7 @@ fn states(core: &Core) -> Vec<(SessionId, (State, String))> {
 /// Those that are served or have sessions, and whether each is served now.
 fn projects(sessions: &[overview::Listed]) -> Result<BTreeMap<String, bool>> {
     let mut roots: BTreeMap<_, _> = sessions.iter().map(|it| (it.root.clone(), false)).collect();
-    roots.retain(|root, _| {
-        Project::containing(root).is_some_and(|it| it.machine().is_some() || Path::new(root).is_dir())
-    });
+    roots.retain(|root, _| Project::containing(root).is_some() && Project::rooted_at(root).exists());
     roots.extend(project::list()?.into_iter().map(|it| (it.directory, it.is_alive)));
     Ok(roots)
 }

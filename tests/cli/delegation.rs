@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::support::model::{Call, Gate, SUMMARY, Step, fail, fill_context, say, shell, think, tool, write_file};
 use crate::support::telegram::Message;
-use crate::support::{Generation, PATIENCE, Project, Sandbox, on_both, wait_for, wait_until};
+use crate::support::{Bridge, Generation, Project, Sandbox, on_both, wait_for, wait_until};
 
 on_both!(
     a_batch_wakes_its_parent_once,
@@ -371,48 +371,51 @@ fn a_plain_tui_delegates(generation: Generation) {
 }
 
 fn the_phone_follows_and_cancels_tasks(generation: Generation) {
-    const ME: i64 = 7;
     let (sandbox, gate) = (with_plugin(generation), Gate::default());
-    let settings = "TGAGENTP_ALLOWED_CHAT_IDS=7\nTGAGENTP_JOIN_MS=0\nTGAGENTP_QUIET_MS=600000\nTGAGENTP_RING_MS=500";
-    sandbox.write(".config/agentp/env", format!("TELEGRAM_BOT_TOKEN={}\n{settings}\n", Sandbox::BOT_TOKEN));
+    let bridge = Bridge::new(&sandbox).with("TGAGENTP_QUIET_MS", "600000").with("TGAGENTP_RING_MS", "500");
     sandbox.model.answer_unscripted(|_| say("I was woken."));
-    let (app, telegram) = (sandbox.project("app"), &sandbox.telegram);
-    app.serve();
-    app.agentp(&["runner", "start"]).text();
-    let next =
-        |after: &Message, text: &str| telegram.wait_for(ME, None, after.id, |it| it.text.contains(text), PATIENCE);
-    let chat = |said: &str, reply: &str| next(&telegram.say(ME, said).send(), reply);
-    chat("/server app", "app");
-    chat("/delegation", "no background tasks");
+    let (app, chat) = bridge.connected();
+    let start = chat.ask("/delegation", "no background tasks");
     let titled = |title: &str, steps: [Step; 2]| delegate(&format!("{title}\n{}", app.script(steps).prompt));
-    let send_out = |step: Step| chat(&app.script([step, say("Sent out.")]).prompt, "Sent out.");
+    let send_out = |step: Step| chat.ask(&app.script([step, say("Sent out.")]).prompt, "Sent out.");
 
     let asking = titled("Ask", [shell("touch asked"), say("Done.")]);
     let sent = send_out(asking.and(titled("<b>Slow</b> *one*", [gate.hold(), say("Never.")])));
     let is_card = |it: &Message| it.text.contains("touch asked") && !it.buttons.is_empty() && it.text.contains('›');
-    let card = telegram.wait_for(ME, None, 0, is_card, PATIENCE);
+    let card = chat.find(&start, is_card);
     has(&card.text, &[app.sessions()[0]["title"].as_str().unwrap()]);
-    let list = chat("/delegation", "2 active");
+    let list = chat.ask("/delegation", "2 active");
     has(&list.text, &["<b>Slow</b> *one*", "waiting for the user"]);
-    telegram.tap(&list, "Slow", ME);
-    has(&next(&list, "Stopped:").text, &["cancelled"]);
-    telegram.tap(&list, "Slow", ME);
-    next(&list, "already ended");
-    telegram.tap(&card, "Allow", ME);
-    assert!(!next(&sent, "I was woken.").silent && !card.silent && app.has("asked"));
+    chat.tap(&list, "Slow");
+    has(&chat.expect(&list, "Stopped:").text, &["cancelled"]);
+    chat.tap(&list, "Slow");
+    chat.expect(&list, "already ended");
+    chat.tap(&card, "Allow");
+    assert!(!chat.expect(&sent, "I was woken.").silent && !card.silent && app.has("asked"));
 
     // While somebody types in tmux, nothing rings but a request that stays open, and that only once.
     let desk = app.terminal("tmux attach -t Opencode");
     desk.await_text("[Opencode]");
     let sent = send_out(titled("Ask again", [gate.hold().and(shell("touch again")), say("Done.")]));
     gate.open();
-    let (card, ring) = (next(&sent, "touch again"), next(&sent, "Still waiting"));
+    let (card, ring) = (chat.expect(&sent, "touch again"), chat.expect(&sent, "Still waiting"));
     assert_eq!((sent.silent, card.silent, ring.silent, ring.reply_to), (false, true, false, Some(card.id)));
-    chat("/delegation", "1 active");
+    chat.ask("/delegation", "1 active");
     app.api().decide("once");
-    assert!(next(&sent, "I was woken.").silent);
-    let all =
-        |text: &str| telegram.messages(ME, None).into_iter().filter(|it| it.text.contains(text)).collect::<Vec<_>>();
-    wait_until("the one ring to go with its card", || matches!(&all("Still waiting")[..], [only] if only.deleted));
-    assert_eq!((all("I was woken.").len(), telegram.refusals()), (2, Vec::new()));
+    assert!(chat.expect(&sent, "I was woken.").silent);
+    chat.watch(&ring, |it| it.deleted);
+    assert!(chat.shown("Still waiting").is_empty());
+
+    // A wake outlives /flush, and its answer comes although the chat has left the session.
+    let (child, parent) = (Gate::default(), Gate::default());
+    send_out(titled("Last", [child.hold().and(say("Done.")), say("Never.")]));
+    chat.say(&app.script([parent.hold().and(say("Free."))]).prompt);
+    parent.await_arrival();
+    child.open();
+    wait_until("the wake", || chat.ask("/queue", "📥").text.contains("(from the delegation)"));
+    chat.ask("/flush", "Kept 1");
+    let left = chat.ask("/session new", "New session");
+    parent.open();
+    chat.expect(&left, "I was woken.");
+    assert_eq!((chat.shown("I was woken.").len(), bridge.telegram.refusals()), (3, Vec::new()));
 }

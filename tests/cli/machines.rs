@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::launch::{id_of, launcher};
 use crate::support::model::{say, shell};
 use crate::support::proxy::Proxy;
-use crate::support::{Browser, Generation, PATIENCE, Project, Run, Sandbox, free_port, on_both, wait_until};
+use crate::support::{Bridge, Browser, Generation, Project, Run, Sandbox, free_port, on_both, wait_until};
 
 pub fn add(near: &Sandbox, name: &str, url: &str, there: &Project) -> Run {
     let typed = format!("\u{feff}{}\r\n", there.sandbox.password);
@@ -116,24 +116,20 @@ fn adding_checks_everything_first(generation: Generation) {
 on_both!(the_bot_and_the_page_serve_another_machine);
 fn the_bot_and_the_page_serve_another_machine(generation: Generation) {
     let (near, far) = (Sandbox::new(generation), Sandbox::shared(generation));
-    let (app, tunnel, phone) = (far.new_project(), Proxy::to(&far.default_url()), &near.telegram);
+    let (app, tunnel, bridge) = (far.new_project(), Proxy::to(&far.default_url()), Bridge::new(&near));
     add(&near, "box", &tunnel.url(), &app).text();
-    let chat = |words: &str, expected: &str| {
-        let sent = phone.say(7, words).send();
-        phone.wait_for(7, None, sent.id, |it| it.text.contains(expected), PATIENCE)
-    };
-    near.write(".config/agentp/env", format!("TELEGRAM_BOT_TOKEN={}\nTELEGRAM_CHAT_ID=7\n", Sandbox::BOT_TOKEN));
-    near.run("agentp", &["runner", "start"]).text();
-    chat("/servers", &format!("box:{} (alive)", app.directory()));
-    chat("/server box", "Connected to box:");
+    bridge.start(&[]);
+    let chat = bridge.chat(1);
+    chat.ask("/servers", &format!("box:{} (alive)", app.directory()));
+    chat.ask("/server box", "Connected to box:");
     let upload = r#"[Telegram]{"command":"upload","path":"README"}"#;
-    let sent = phone.say(7, &app.script([shell("touch made"), say(format!("Done.\n{upload}"))]).prompt).send();
-    let card = phone.wait_for(7, None, sent.id, |it| it.labels().concat().contains("Allow once"), PATIENCE);
-    phone.tap(&card, "Allow once", 7);
-    phone.wait_for(7, None, card.id, |it| it.text.contains("sending a file needs this machine's"), PATIENCE);
-    assert!(app.has("made") && phone.calls().iter().all(|it| it.method != "sendDocument"));
-    chat("/launch --worktree job work", "worktree needs this machine's");
-    chat("/launch box far work", "echo: far work");
+    let sent = chat.say(&app.script([shell("touch made"), say(format!("Done.\n{upload}"))]).prompt);
+    let card = chat.button(&sent, "Allow once");
+    chat.tap(&card, "Allow once");
+    chat.expect(&card, "sending a file needs this machine's");
+    assert!(app.has("made") && bridge.telegram.calls().iter().all(|it| it.method != "sendDocument"));
+    chat.ask("/launch --worktree job work", "worktree needs this machine's");
+    chat.ask("/launch box far work", "echo: far work");
 
     app.api().create_session("Over there");
     let page = Browser::start(&near);

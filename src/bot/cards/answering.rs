@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Card, Slot};
 use crate::bot::Bot;
+use crate::bot::said::Said;
 use crate::error::{Error, Result, fail};
 use crate::opencode::{Asks, Question, Reply, RequestId};
 use crate::telegram::{Formatted, Place};
@@ -32,6 +33,10 @@ impl Card {
     pub(super) fn question(&self, at: usize) -> Option<&Question> {
         let Asks::Question { questions } = &self.asks else { return None };
         questions.get(at)
+    }
+
+    pub(super) fn first_open_slot(&self) -> usize {
+        self.slots.iter().position(|it| !it.is_settled).unwrap_or(0)
     }
 
     fn answers(&self) -> Option<Reply> {
@@ -110,11 +115,11 @@ impl Bot {
     /// Acts on the named card, else on the place's oldest of the right kind. Gives the confirmation.
     pub(in crate::bot) fn grant(
         &mut self,
-        place: Place,
+        said: &Said,
         named: Option<(RequestId, usize)>,
         wish: Wish,
     ) -> Result<String> {
-        let (id, at) = named.map_or_else(|| self.oldest_card(place, &wish), Ok)?;
+        let (id, at) = named.map_or_else(|| self.oldest_card(said, &wish), Ok)?;
         let Some(card) = self.cards.table.get_mut(&id).filter(|it| it.verdict.is_none()) else {
             fail!("⚠️ That request has already been answered, or its turn has ended.");
         };
@@ -145,15 +150,20 @@ impl Bot {
         Ok(confirmation)
     }
 
-    fn oldest_card(&self, place: Place, wish: &Wish) -> Result<(RequestId, usize)> {
+    fn oldest_card(&self, said: &Said, wish: &Wish) -> Result<(RequestId, usize)> {
         let is_for_question = !matches!(wish, Wish::Verdict(_));
         let fits = |card: &Card| {
             card.question(0).is_some() == is_for_question || matches!(wish, Wish::Verdict(Reply::Reject(_)))
         };
-        let open = self.cards.table.iter().filter(|(_, it)| it.place == place && it.verdict.is_none() && fits(it));
+        let open = self.cards.table.iter().filter(|(_, it)| it.place == said.place && it.verdict.is_none() && fits(it));
         let Some((id, card)) = open.min_by_key(|(_, it)| (it.question(0).is_some(), it.number)) else {
             fail!("ℹ️ No {} is pending here.", if is_for_question { "question" } else { "permission" });
         };
-        Ok((id.clone(), card.slots.iter().position(|it| !it.is_settled).unwrap_or(0)))
+        // The request that it was meant for has gone, and the user has not seen this one.
+        let shown_in = card.slots.first().and_then(|it| self.outbox.message_of(it.post?));
+        if shown_in.zip(said.id).map_or(said.is_backlog, |(card, command)| card > command) {
+            fail!("⚠️ You sent this before the open request was shown, so nothing was done. Answer its card.");
+        }
+        Ok((id.clone(), card.first_open_slot()))
     }
 }

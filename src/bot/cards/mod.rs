@@ -119,7 +119,7 @@ impl Bot {
                 continue;
             }
             let Some(card) = self.cards.table.get_mut(&id) else { continue };
-            let open = card.slots.iter().position(|it| !it.is_settled).unwrap_or(0);
+            let open = card.first_open_slot();
             let words = Formatted::plain("🔔 Still waiting for you: ").bold(&card.title);
             card.annexes.push(self.outbox.show(card.post(&id, open).replying(Some(message)), words));
             card.has_rung = true;

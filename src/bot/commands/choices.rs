@@ -17,18 +17,19 @@ fn mark(is_current: bool) -> &'static str {
 }
 
 fn primary_agents(visit: &Visit) -> Result<Vec<Agent>> {
-    Ok(visit.server(&visit.conversation()?.session)?.agents()?.into_iter().filter(|it| it.is_primary).collect())
+    Ok(visit.server(&visit.session()?)?.agents()?.into_iter().filter(|it| it.is_primary).collect())
 }
 
 pub fn agents(visit: &Visit, arguments: &str) -> Result<Ending> {
     if !arguments.is_empty() {
         return agent(visit, after_keyword(arguments, "switch").unwrap_or(arguments));
     }
-    let conversation = visit.conversation()?;
-    let current = conversation
-        .agent
-        .clone()
-        .map_or_else(|| summaries::read(visit, &conversation.session).map(|it| it.agent), |it| Ok(Some(it)))?;
+    let session = visit.session()?;
+    let current =
+        match visit.conversation.as_ref().filter(|it| it.session.id == session.id).and_then(|it| it.agent.clone()) {
+            Some(chosen) => Some(chosen),
+            None => summaries::read(visit, &session)?.agent,
+        };
     let (mut words, mut choices) = (Formatted::default(), Vec::new());
     for Agent { name, description, model, .. } in primary_agents(visit)? {
         let (mark, model) =
@@ -37,7 +38,7 @@ pub fn agents(visit: &Visit, arguments: &str) -> Result<Ending> {
             words.text(format!("{mark} ")).bold(&name).text(format!("{model} {}\n", text::one_line(&description, 160)));
         choices.push((format!("{mark} {name}"), format!("/agent {name}")));
     }
-    tell(None, words, choices)
+    tell(visit.trace.session.clone(), words, choices)
 }
 
 pub fn agent(visit: &Visit, name: &str) -> Result<Ending> {
@@ -56,11 +57,15 @@ pub fn agent(visit: &Visit, name: &str) -> Result<Ending> {
 
 /// It takes its place in the queue, so it holds for what is sent after it and for nothing before.
 fn configure(visit: &Visit, settings: Settings, done: Formatted) -> Result<Ending> {
-    let session = visit.conversation()?.session.clone();
+    let session = visit.session()?;
     then(move |scene| {
-        let conversation = scene.conversation()?;
-        conversation.agent = settings.agent.clone().or(conversation.agent.take());
-        let must_wait = scene.core.is_busy(&session.id) || scene.core.jobs_of(&session.id).any(|(_, it)| it.is_work());
+        if let Ok(conversation) = scene.conversation()
+            && conversation.session.id == session.id
+            && settings.agent.is_some()
+        {
+            conversation.agent.clone_from(&settings.agent);
+        }
+        let must_wait = scene.core.is_busy(&session.id) || scene.core.has_work(&session.id);
         if must_wait {
             scene.say(done.clone().text(", once the work before it is done."));
         }
@@ -86,7 +91,7 @@ pub fn models(visit: &Visit, provider: &str) -> Result<Ending> {
     if let Some(name) = after_keyword(provider, "switch").filter(|it| !it.is_empty()) {
         return model(visit, name);
     }
-    let session = &visit.conversation()?.session;
+    let session = &visit.session()?;
     let (models, current) = (visit.server(session)?.models()?, summaries::read(visit, session)?.model);
     let is_current = |it: &Model| current.as_ref().is_some_and(|current| it.is(current));
     let mut chosen =
@@ -119,7 +124,7 @@ pub fn models(visit: &Visit, provider: &str) -> Result<Ending> {
             words = words.text("\n/models PROVIDER lists its models.");
         }
     }
-    tell(None, words, choices)
+    tell(visit.trace.session.clone(), words, choices)
 }
 
 /// Finds a model from a part of its name. A model's id may itself hold slashes.
@@ -135,7 +140,7 @@ pub fn loosely(models: &[Model], typed: &str) -> Result<ModelRef> {
 }
 
 pub fn model(visit: &Visit, name: &str) -> Result<Ending> {
-    let server = visit.server(&visit.conversation()?.session)?;
+    let server = visit.server(&visit.session()?)?;
     let model = Some(loosely(&server.models()?, unquoted(name))?);
     let settings = catalog::check(&server, &Settings { agent: None, model })?;
     let name = settings.model.iter().map(ToString::to_string).collect::<String>();

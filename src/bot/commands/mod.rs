@@ -84,7 +84,7 @@ pub fn dispatch(visit: &Visit) -> Result<Ending> {
         Typed::ForAnotherBot => then(|_| Ok(())),
         Typed::Prompt(text) if text.trim() == parse::REPEAT => queue::repeat(visit),
         Typed::Prompt(text) => requests::answer_in_words(visit, text).unwrap_or_else(|| prompt::message(visit, text)),
-        Typed::Slash { name, arguments } => slash::run(visit, &name, &queue::expanded(visit, arguments)?),
+        Typed::Slash { name, arguments } => slash::run(visit, &name, &text_alone(visit, arguments)?),
         Typed::Command { name, arguments } => {
             let Some(command) = find(&name) else {
                 let known: Vec<_> =
@@ -94,13 +94,22 @@ pub fn dispatch(visit: &Visit) -> Result<Ending> {
             if command.operands.starts_with(|it: char| it.is_ascii_alphabetic()) && arguments.is_empty() {
                 return Err(usage(&name));
             }
-            // These also need to know whether it was used.
+            // These take files, and expand `!!` themselves.
             match command.name {
-                "queue" | "note" | "comment" => (command.run)(visit, arguments),
-                _ => (command.run)(visit, &queue::expanded(visit, arguments)?),
+                "comment" => (command.run)(visit, arguments),
+                "queue" | "note" if !arguments.is_empty() => (command.run)(visit, arguments),
+                _ => (command.run)(visit, &text_alone(visit, arguments)?),
             }
         }
     }
+}
+
+/// The arguments of a command that has no use for a file.
+fn text_alone(visit: &Visit, arguments: &str) -> Result<String> {
+    if !visit.said.files.is_empty() || visit.said.unsupported.is_some() {
+        fail!("⚠️ This command takes no attachment, so nothing was done. Send each in a message of its own.");
+    }
+    queue::expanded(visit, arguments)
 }
 
 /// The one item that a name means. If it means several or none, the error lists the candidates.

@@ -74,8 +74,7 @@ pub fn queue(visit: &Visit, text: &str) -> Result<Ending> {
 fn list(visit: &Visit) -> Result<Ending> {
     let session = visit.session()?;
     then(move |scene| {
-        let waiting: Vec<_> =
-            scene.core.jobs_of(&session.id).filter(|(_, it)| it.is_work() && !it.has_started()).collect();
+        let waiting: Vec<_> = scene.core.queue_of(&session.id).collect();
         let mut words = if waiting.is_empty() {
             "📥 The queue is empty.".into()
         } else {
@@ -98,19 +97,29 @@ fn list(visit: &Visit) -> Result<Ending> {
     })
 }
 
+/// What the page or a delegation has queued stays: its owner counts on it.
 pub fn flush(visit: &Visit, _: &str) -> Result<Ending> {
     let session = visit.session()?;
-    then(move |Scene { bot, core, said }| {
-        let asked_here = |id: &JobId| bot.errands.table.get(id).is_some_and(|it| it.place == said.place);
-        let waiting = core.jobs().iter().filter(|(_, it)| it.is_work() && !it.has_started());
-        let ours = waiting.filter(|(id, it)| {
-            it.session.id == session.id || (it.session.project.root == session.project.root && asked_here(id))
-        });
-        let doomed: Vec<_> = ours.map(|(id, _)| *id).collect();
-        doomed.iter().for_each(|id| bot.withdraw(core, *id));
+    then(move |scene| {
+        let Scene { bot, core, said } = scene;
+        let mut doomed = Vec::new();
+        for (id, errand) in bot.errands.table.iter() {
+            let Some(job) = core.jobs().get(id).filter(|it| it.is_queued()) else { continue };
+            let is_from_here = errand.place == said.place && job.session.project.root == session.project.root;
+            if is_from_here || job.session.id == session.id {
+                doomed.push(*id);
+            }
+        }
+        for id in &doomed {
+            bot.withdraw(core, *id, said.place);
+        }
         let held = bot.parcels.drop_held(&session.project.root);
-        let words = format!("🧹 Dropped {} queued and {held} held.", doomed.len());
-        bot.outbox.say(crate::bot::outbox::Post::to(said.place).replying(said.id), words);
+        let mut words = format!("🧹 Dropped {} queued and {held} held.", doomed.len());
+        let left = core.queue_of(&session.id).count();
+        if left > 0 {
+            words += &format!(" Kept {left} that did not come from Telegram; /queue has a button for each.");
+        }
+        scene.say(words);
         Ok(())
     })
 }

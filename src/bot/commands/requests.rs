@@ -39,7 +39,7 @@ pub fn answer_in_words(visit: &Visit, words: &str) -> Option<Result<Ending>> {
 
 fn grant(named: Option<(RequestId, usize)>, wish: Wish) -> Result<Ending> {
     then(move |scene| {
-        let confirmation = scene.bot.grant(scene.said.place, named, wish)?;
+        let confirmation = scene.bot.grant(scene.said, named, wish)?;
         let post = scene.reply().silent();
         scene.bot.outbox.say(post, confirmation);
         Ok(())

@@ -4,7 +4,7 @@ use super::parse::{after_keyword, unquoted};
 use super::{the_one, usage};
 use crate::bot::visit::{Ending, Visit, say, then};
 use crate::calendar::Date;
-use crate::error::{Result, if_found};
+use crate::error::{Result, fail, if_found};
 use crate::opencode::{NewSession, Server, Session, SessionId, sessions};
 use crate::project::{Connection, ProjectSession};
 use crate::telegram::Formatted;
@@ -62,17 +62,11 @@ pub fn session(visit: &Visit, arguments: &str) -> Result<Ending> {
     if let Some(name) = after_keyword(arguments, "new") {
         return new(visit, unquoted(name));
     }
+    if let Some(name) = after_keyword(arguments, "rename") {
+        return rename(visit, unquoted(name));
+    }
     let active = &visit.conversation()?.session;
     let server = visit.server(active)?;
-    if let Some(name) = after_keyword(arguments, "rename").map(unquoted) {
-        if name.is_empty() {
-            return Err(usage("session"));
-        }
-        server.rename(&active.id, name)?;
-        let id = active.id.clone();
-        visit.line.post(move |bot, _| bot.summaries.forget(&id));
-        return say(Formatted::plain("✅ The session is now called ").bold(name));
-    }
     let name = unquoted(after_keyword(arguments, "switch").unwrap_or(arguments));
     if name.is_empty() {
         return Err(usage("session"));
@@ -92,9 +86,19 @@ pub fn session(visit: &Visit, arguments: &str) -> Result<Ending> {
         }
     };
     if ProjectSession::of(&found).project.root != active.project.root && found.directory != active.project.directory {
-        crate::error::fail!("that session belongs to {0}; use /server {0} first", found.directory);
+        fail!("that session belongs to {0}; use /server {0} first", found.directory);
     }
     switch(visit, &server, found, "✅ Session: ")
+}
+
+fn rename(visit: &Visit, name: &str) -> Result<Ending> {
+    let session = visit.session()?;
+    if name.is_empty() {
+        return Err(usage("session"));
+    }
+    visit.server(&session)?.rename(&session.id, name)?;
+    visit.line.post(move |bot, _| bot.summaries.forget(&session.id));
+    say(Formatted::plain("✅ The session is now called ").bold(name))
 }
 
 /// As the list that was last shown there has it.
@@ -114,7 +118,10 @@ pub fn new(visit: &Visit, name: &str) -> Result<Ending> {
 }
 
 pub fn fork(visit: &Visit, name: &str) -> Result<Ending> {
-    let original = &visit.conversation()?.session;
+    let original = &visit.session()?;
+    if original.project.root != visit.conversation()?.root() {
+        fail!("that session belongs to {0}; use /server {0} first", original.project.root);
+    }
     let server = visit.server(original)?;
     visit.refuse_if_busy(original)?;
     visit.begin_once()?;

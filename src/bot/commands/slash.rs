@@ -3,7 +3,6 @@
 use super::{review, sessions};
 use crate::bot::visit::{Ending, Visit, say};
 use crate::error::{Kind, Result, fail};
-use crate::opencode::SlashCommand;
 use crate::runner::Task;
 use crate::text;
 
@@ -12,13 +11,9 @@ pub fn run(visit: &Visit, name: &str, arguments: &str) -> Result<Ending> {
     let server = visit.server(&session)?;
     let (known, done) = (server.commands()?, format!("✅ /{name} submitted."));
     if let Some(&name) = text::named(&known, name, String::as_str).first() {
-        // OpenCode would run it in a shell, and ask nobody.
-        if arguments.contains("!`") {
-            fail!("a command's arguments may not hold !`…`; ask the agent to run it instead");
-        }
+        let task = Task::command(name, arguments)?;
         visit.refuse_if_busy(&session)?;
-        let command = SlashCommand { name: name.clone(), arguments: arguments.into() };
-        return review::chore(session, Task::Command(command), done.into());
+        return review::chore(session, task, done.into());
     }
     match &*name.to_lowercase() {
         "new" | "clear" => sessions::new(visit, arguments),

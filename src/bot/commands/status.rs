@@ -43,7 +43,7 @@ pub fn status(visit: &Visit, _: &str) -> Result<Ending> {
 impl Bot {
     fn describe(&self, core: &Core, place: Place, session: &ProjectSession, glance: &Result<Glance>) -> Formatted {
         let id = &session.id;
-        let queued = core.jobs_of(id).filter(|(_, it)| it.is_work() && !it.has_started()).count();
+        let queued = core.queue_of(id).count();
         let words = Formatted::plain("Project: ").code(&session.project.directory);
         let Glance { summary, address, .. } = match glance {
             Ok(glance) => glance,

@@ -107,14 +107,28 @@ pub fn kill(visit: &Visit, id: &str) -> Result<Ending> {
         // A phone may have given it a capital.
         (typed, _) => SessionId(typed.replacen("Ses_", "ses_", 1)),
     };
-    let doomed = id.clone();
-    visit.line.call(move |bot, core| {
+    // A session that cannot be reached keeps its queue.
+    let found = launch::find::session(&id, &log::info)?;
+    let (doomed, place) = (id.clone(), visit.said.place);
+    let dropped = visit.line.call(move |bot, core| {
+        let dropped = core.queue_of(&doomed).count();
+        // Each would start as soon as the turn before it is aborted.
         let waiting: Vec<_> = core.jobs_of(&doomed).filter(|(_, it)| !it.has_started()).map(|(id, _)| id).collect();
-        waiting.into_iter().for_each(|job| bot.withdraw(core, job));
+        for job in waiting {
+            bot.withdraw(core, job, place);
+        }
         bot.killed.insert(doomed);
+        dropped
     })?;
-    let found = launch::kill(&id, &log::info)?;
+    let killed = launch::kill(&found);
     then(move |scene| {
+        if dropped > 0 {
+            scene.say(format!("🧹 Dropped {dropped} queued."));
+        }
+        if killed.is_err() {
+            scene.bot.killed.remove(&id);
+            return killed;
+        }
         scene.bot.conversations.table.remove_where(|_, it| it.session.id == id && !it.is_owner);
         scene.say(Formatted::plain("🗑 Killed ").bold(found.session.name).text(". Its files stay."));
         Ok(())

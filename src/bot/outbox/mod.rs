@@ -143,6 +143,11 @@ impl Outbox {
         Some((id, post.place, post.action(code)?))
     }
 
+    /// Absent until Telegram has confirmed it.
+    pub fn message_of(&self, id: PostId) -> Option<MessageId> {
+        self.posts.get(&id)?.message
+    }
+
     /// When a post left without its sound, and its message.
     pub fn hushed(&self, id: PostId) -> Option<(u64, MessageId)> {
         self.posts.get(&id).and_then(|it| it.hushed.zip(it.message))

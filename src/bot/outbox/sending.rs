@@ -117,11 +117,19 @@ impl Bot {
         for id in self.outbox.next_posts(core) {
             let Some(mut post) = self.outbox.posts.get(&id).cloned() else { continue };
             let chat = post.place.chat;
-            if !self.may_write(&Paired::now(), chat) {
-                log::warn(format!("chat {chat} is not allowed, so what was meant for it is dropped"));
-                let dropped = self.outbox.lanes.remove(&chat).into_iter().flat_map(|it| it.queue);
-                dropped.for_each(|id| drop(self.outbox.posts.remove(&id)));
-                continue;
+            match Paired::read() {
+                Ok(paired) if self.may_write(&paired, chat) => {}
+                Ok(_) => {
+                    log::warn(format!("chat {chat} is not allowed, so what was meant for it is dropped"));
+                    for dropped in self.outbox.lanes.remove(&chat).unwrap_or_default().queue {
+                        self.outbox.posts.remove(&dropped);
+                    }
+                    continue;
+                }
+                Err(error) => {
+                    self.line.post(move |bot, core| bot.take_receipt(core, chat, Err(Error::Transient(error.message))));
+                    continue;
+                }
             }
             let (settings, line) = (self.settings.clone(), self.line.clone());
             let place = Place { chat: self.chats.current_id(chat), ..post.place };

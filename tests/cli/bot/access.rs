@@ -31,6 +31,15 @@ fn it_is_closed_until_paired() {
     group.connect(&app);
     assert_eq!(group.shown("(alive)").len(), 1);
 
+    // While nobody can say who is paired, messages wait.
+    let path = bridge.folder.join("agentp/runner/paired.json");
+    let pairings = std::fs::read(&path).unwrap();
+    std::fs::write(&path, "{").unwrap();
+    let waiting = owner.say("/help flush");
+    wait_until("the complaint", || bridge.printed().contains("paired.json is damaged"));
+    std::fs::write(&path, pairings).unwrap();
+    owner.expect(&waiting, "/flush");
+
     stranger.ask(&format!("/start {}", code_in(&bridge.tool("tgagentp", &["pair"]).text())), "✅ Paired");
     bridge.tool("tgagentp", &["unpair", "9"]).failure("1 (");
     bridge.tool("tgagentp", &["unpair", "1"]).success();

@@ -32,8 +32,11 @@ fn permissions_are_told_apart_and_outlive_a_crash(generation: Generation) {
     bridge.crash();
     gate.open();
     crate::support::wait_until("the request", || !app.api().permissions().is_empty());
+    let blind = chat.say("/allow");
     bridge.start(&[]);
     let three = card(&asked, "touch three");
+    chat.find(&blind, |it| it.reply_to == Some(blind.id) && !it.text.contains("Allowed"));
+    assert!(!app.has("three"));
     app.api().decide("once");
     chat.watch(&three, |it| it.deleted);
     caller.success();

@@ -57,6 +57,7 @@ fn directives_move_files_and_stay_inside() {
     chat.ask(&next.prompt, "Heard.");
     assert!(next.calls()[0].mentions("leads outside") && script.calls().len() == 1);
 
+    chat.expect(&chat.draft("/launch read it").document("a.txt", b"a").send(), "takes no attachment");
     chat.ask("/get link", "leads outside");
     let asked = chat.say("/get in/notes.txt");
     assert_eq!(chat.find(&asked, |it| it.file.is_some()).file.unwrap().bytes, b"from the phone");

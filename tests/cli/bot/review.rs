@@ -20,6 +20,9 @@ fn a_turn_is_shown_undone_and_redone(generation: Generation) {
     chat.ask(&app.script([shell("echo changed >>README"), say("Edited.")]).prompt, "Edited.");
     let diff = chat.ask("/diff", "📝 1 file, +1 −0");
     assert!(diff.spans("pre")[0].ends_with("+changed"), "{diff}");
+    chat.ask("/mode local", "is local");
+    chat.ask("/undo", "in use at the desk");
+    chat.ask("/mode remote", "is remote");
     chat.ask("/undo", "README +1 −0");
     assert_eq!(app.read("README"), before);
     chat.ask("//redo", "is back");

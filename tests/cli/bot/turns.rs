@@ -35,6 +35,10 @@ fn a_message_is_answered_and_a_reply_quotes(generation: Generation) {
     chat.ask(&format!("new {}", app.directory()), "echo:");
     let session_of = |word| model.calls(&format!("{word} {}", app.directory()))[0].session.clone();
     assert!(session_of("old") == calls[0].session && session_of("new") != calls[0].session);
+    chat.reply(&answer, "/model other", "✅ Model");
+    chat.reply(&answer, "/session rename First", "now called First");
+    assert!(chat.reply(&answer, "/status", "Session: First").text.contains("/other"));
+    assert!(!chat.ask("/status", "Session: Other").text.contains("/other"));
     assert_eq!(bridge.telegram.refusals(), [""; 0]);
 }
 
