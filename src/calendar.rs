@@ -52,6 +52,11 @@ impl Date {
     }
 }
 
+/// `YYYY-MM-DDTHH:MM:SSZ`.
+pub fn iso(epoch_ms: u64) -> String {
+    format!("{}Z", Date::utc(epoch_ms)).replace(' ', "T")
+}
+
 impl fmt::Display for Date {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{} {:02}:{:02}:{:02}", self.day_only(), self.hour, self.minute, self.second)

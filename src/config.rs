@@ -1,7 +1,7 @@
 //! Settings: environment variables, with the user's `env` file beneath them.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::OnceLock;
 use std::{env, fs, io};
@@ -70,4 +70,9 @@ pub fn data_home() -> PathBuf {
 
 fn absolute(name: &str) -> Option<PathBuf> {
     get(name).map(PathBuf::from).filter(|path| path.is_absolute())
+}
+
+/// For a path that no shell has expanded.
+pub fn expand_tilde(typed: &str) -> PathBuf {
+    Path::new(typed).strip_prefix("~").map_or_else(|_| typed.into(), |rest| home().join(rest))
 }

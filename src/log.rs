@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::{Mutex, OnceLock, PoisonError};
 
+use crate::calendar::Date;
 use crate::error::Result;
 use crate::store::{self, Log};
 use crate::{config, text};
@@ -60,7 +61,7 @@ pub fn show(line: &str) {
 
 fn write(level: &str, line: &str, screen: &mut dyn Write) {
     let Some(sink) = SINK.get() else { return };
-    let line = format!("{} {level}{}\n", crate::calendar::Date::utc(text::now_ms()), text::printable(line));
+    let line = format!("{} {level}{}\n", Date::utc(text::now_ms()), text::printable(line));
     sink.file.lock().unwrap_or_else(PoisonError::into_inner).append(line.as_bytes());
     if sink.is_shown {
         // The file has it, should the terminal have gone.

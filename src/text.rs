@@ -142,6 +142,12 @@ pub fn matching<'a, T>(items: &'a [T], wanted: &str, name: impl Fn(&T) -> &str) 
     if equal.is_empty() { items.iter().filter(|it| name(it).to_lowercase().contains(&wanted)).collect() } else { equal }
 }
 
+/// More backticks than any run of them in the code.
+pub fn fence(code: &str, at_least: usize) -> String {
+    let longest_run = code.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    "`".repeat(at_least.max(longest_run + 1))
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

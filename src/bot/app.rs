@@ -74,7 +74,9 @@ impl Bot {
                 for (chat, url) in changes {
                     match url {
                         Some(url) => bot.app.menus.insert(chat, url),
-                        None => drop(bot.app.menus.remove(&chat)),
+                        None => {
+                            bot.app.menus.remove(&chat);
+                        }
                     }
                 }
             });

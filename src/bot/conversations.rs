@@ -12,7 +12,7 @@ use crate::launch::record;
 use crate::opencode::SessionId;
 use crate::project::{Project, ProjectSession};
 use crate::runner::Core;
-use crate::store::{Batch, Journal, Table};
+use crate::store::{Batch, Blob, Journal, Table};
 use crate::telegram::{Formatted, MessageId, Place};
 
 pub struct Conversations {
@@ -39,7 +39,7 @@ pub struct Conversation {
 /// What `!!` stands for.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct LastPrompt {
-    pub text: crate::store::Blob,
+    pub text: Blob,
     pub id: Option<MessageId>,
     /// It had to wait, so a `/queue !!` after it is only a habit.
     pub was_queued: bool,
@@ -102,6 +102,10 @@ impl Conversation {
     }
 }
 
+pub fn reconnected(project: &Project, address: &str) -> Formatted {
+    Formatted::plain("✅ Reconnected to ").code(&project.directory).text(" at ").code(address)
+}
+
 impl Bot {
     fn find_place(&self, is_it: &dyn Fn(&Conversation) -> bool) -> Option<Place> {
         let found = self.conversations.table.iter().filter(|(_, it)| is_it(it));
@@ -147,7 +151,9 @@ impl Bot {
                 self.outbox.say(Post::to(loser), words.text(". This one is disconnected."));
             }
         }
-        self.conversations.table.get_mut(&place).into_iter().for_each(|it| it.is_owner = true);
+        if let Some(conversation) = self.conversations.table.get_mut(&place) {
+            conversation.is_owner = true;
+        }
     }
 
     /// `updated` is the session's last change, after which turns are news.
@@ -176,14 +182,12 @@ impl Bot {
         core.spawn(move || {
             for (place, ProjectSession { project, .. }) in owners {
                 let words = match commands::live_address(&project) {
-                    Some(address) => {
-                        Formatted::plain("✅ Reconnected to ").code(&project.directory).text(" at ").code(address)
-                    }
+                    Some(address) => reconnected(&project, &address),
                     None => Formatted::plain("🔄 The server of ")
                         .code(&project.directory)
                         .text(" is unreachable. Use /resurrect, or /server for another."),
                 };
-                line.post(move |bot, _| drop(bot.outbox.say(Post::to(place).silent(), words)));
+                line.post(move |bot, _| bot.outbox.say(Post::to(place).silent(), words));
             }
         });
     }

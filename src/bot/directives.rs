@@ -136,7 +136,9 @@ impl Bot {
         briefed.insert(session.id.clone(), core.serial());
         let oldest =
             briefed.iter().filter(|_| briefed.len() > MOST_BRIEFED).min_by_key(|it| it.1).map(|it| it.0.clone());
-        oldest.and_then(|it| briefed.remove(&it));
+        if let Some(oldest) = oldest {
+            briefed.remove(&oldest);
+        }
         let briefing = format!(
             "{PREFIX}This is background; take no action on it. The user also follows this session ({}) in Telegram. \
              Their messages from there start with {MARK}, and your answers to those are relayed. {}",

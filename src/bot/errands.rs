@@ -106,7 +106,9 @@ impl Bot {
                 conversation.filter(|it| it.session.id == job.session.id).and_then(|it| it.agent.clone());
         }
         let id = core.enqueue(job)?;
-        self.errands.unexplained.extend(errand.is_shown().then_some(id));
+        if errand.is_shown() {
+            self.errands.unexplained.insert(id);
+        }
         self.errands.table.insert(id, errand);
         Ok(id)
     }
@@ -186,7 +188,9 @@ impl Bot {
             None => errand.notice = Some(self.outbox.show(errand.post(&job.session).kept().keys(keys), words.into())),
         }
         let last = self.conversations.table.get_mut(&errand.place).and_then(|it| it.last.as_mut());
-        last.filter(|it| it.id == errand.asked_in).into_iter().for_each(|it| it.was_queued = true);
+        if let Some(last) = last.filter(|it| it.id == errand.asked_in) {
+            last.was_queued = true;
+        }
     }
 
     pub(super) fn take_job_news(&mut self, core: &mut Core, id: JobId, news: &JobNews) {
@@ -202,11 +206,17 @@ impl Bot {
             }
             JobNews::Started if errand.is_shown() => {
                 let notice = self.errands.table.get_mut(&id).and_then(|it| it.notice.take());
-                notice.into_iter().for_each(|it| self.outbox.delete(it));
+                if let Some(post) = notice {
+                    self.outbox.delete(post);
+                }
                 self.errands.live.entry(id).or_insert_with(|| Live::new(core.now));
             }
             JobNews::Started => {}
-            JobNews::Activity(activity) => self.errands.live.get_mut(&id).into_iter().for_each(|it| it.take(activity)),
+            JobNews::Activity(activity) => {
+                if let Some(live) = self.errands.live.get_mut(&id) {
+                    live.take(activity);
+                }
+            }
             JobNews::Ended(job, outcome) => self.end_errand(core, id, job, outcome),
         }
     }
@@ -214,7 +224,9 @@ impl Bot {
     fn end_errand(&mut self, core: &mut Core, id: JobId, job: &Job, outcome: &Result<Answer>) {
         self.end_progress(core, id, &job.session);
         let Some(errand) = self.errands.table.remove(&id) else { return };
-        errand.notice.into_iter().for_each(|it| self.outbox.delete(it));
+        if let Some(post) = errand.notice {
+            self.outbox.delete(post);
+        }
         let mut answer = outcome.as_ref().cloned().unwrap_or_default();
         let has_text = !answer.all_text().is_empty();
         let carried: Vec<_> = errand.carried.iter().filter(|it| !answer.steps.contains(it)).cloned().collect();
@@ -233,7 +245,9 @@ impl Bot {
             (Ok(_), Purpose::Chore(done) | Purpose::Quiet(Some(done))) if !has_text => Some(done.clone()),
             _ => None,
         };
-        words.into_iter().for_each(|words| drop(self.outbox.say(errand.post(&job.session), words)));
+        if let Some(words) = words {
+            self.outbox.say(errand.post(&job.session), words);
+        }
         let host = core.jobs_of(&job.session.id).find(|(other, it)| {
             let is_here = self.errands.table.get(other).is_some_and(|it| it.place == errand.place && it.is_shown());
             job.is_urgent && it.has_started() && !it.is_urgent && is_here
@@ -242,16 +256,22 @@ impl Bot {
             Some(host) => host.carried.append(&mut answer.steps),
             None => self.parcels.forget_delivered(errand.place, &mut answer),
         }
-        if answer.all_text().is_empty() {
-            return errand.progress.into_iter().for_each(|it| self.outbox.delete(it));
-        }
-        let parcel = Parcel { reply_to: errand.asked_in, chain: errand.chain, ..Parcel::answer(&job.session, &answer) };
+        self.send_answer(core, &errand, &job.session, &answer);
+    }
+
+    fn send_answer(&mut self, core: &mut Core, errand: &Errand, session: &ProjectSession, answer: &Answer) {
+        let parcel = Parcel { reply_to: errand.asked_in, chain: errand.chain, ..Parcel::answer(session, answer) };
         let now_in = self.conversations.table.get(&errand.place).map(|it| it.root());
-        if errand.is_bound && now_in.is_some_and(|root| root != job.session.project.root) {
-            errand.progress.into_iter().for_each(|it| self.outbox.delete(it));
-            self.hold_answer(core, errand.post(&job.session), parcel);
-        } else {
-            self.parcels.send(core, errand.place, Parcel { replaces: errand.progress, ..parcel });
+        let has_moved = errand.is_bound && now_in.is_some_and(|root| root != session.project.root);
+        let has_text = !answer.all_text().is_empty();
+        if has_text && !has_moved {
+            return self.parcels.send(core, errand.place, Parcel { replaces: errand.progress, ..parcel });
+        }
+        if let Some(progress) = errand.progress {
+            self.outbox.delete(progress);
+        }
+        if has_text {
+            self.hold_answer(core, errand.post(session), parcel);
         }
     }
 }

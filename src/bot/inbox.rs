@@ -7,7 +7,7 @@ use super::access::Paired;
 use super::commands::{self, Typed};
 use super::outbox::{Action, Key};
 use super::said::{Replied, Said};
-use super::visit::{Ending, Scene, Visit};
+use super::visit::{Ending, Scene, Visit, then};
 use super::{Bot, complaint, legacy};
 use crate::error::Result;
 use crate::runner::{Core, guarded};
@@ -44,7 +44,9 @@ impl Inbox {
     }
 
     pub fn note_begun(&mut self, id: u64) {
-        self.table.get_mut(&id).into_iter().for_each(|it| it.has_begun = true);
+        if let Some(said) = self.table.get_mut(&id) {
+            said.has_begun = true;
+        }
     }
 
     pub fn push(&mut self, core: &mut Core, said: Said) {
@@ -56,8 +58,12 @@ impl Inbox {
 
 impl Bot {
     pub(super) fn take_message(&mut self, core: &mut Core, paired: &Paired, message: &Message, is_backlog: bool) {
-        message.migrate_to_chat_id.into_iter().for_each(|new| self.migrate(message.chat.id, new));
-        message.migrate_from_chat_id.into_iter().for_each(|old| self.migrate(old, message.chat.id));
+        if let Some(new) = message.migrate_to_chat_id {
+            self.migrate(message.chat.id, new);
+        }
+        if let Some(old) = message.migrate_from_chat_id {
+            self.migrate(old, message.chat.id);
+        }
         let place = Place { chat: self.chats.first_id(message.chat.id), ..message.place() };
         let Some(said) = Said::of(message, place, is_backlog) else { return };
         if !self.admit(paired, place.chat, said.user) {
@@ -70,7 +76,7 @@ impl Bot {
         let last = inbox.table.iter().rfind(|(_, it)| it.place == place && it.user == said.user).map(|(id, _)| *id);
         match last.filter(|id| !is_command && !inbox.running.contains(id)) {
             Some(id) if inbox.table.get_mut(&id).is_some_and(|it| it.join(&said)) => {
-                inbox.arrivals.extend([(id, core.now)])
+                inbox.arrivals.insert(id, core.now);
             }
             _ => inbox.push(core, said),
         }
@@ -130,7 +136,7 @@ fn is_stale(visit: &Visit) -> bool {
 }
 
 fn offer_to_run() -> Result<Ending> {
-    super::visit::then(|scene| {
+    then(|scene| {
         let age = text::age(scene.said.date * 1000, text::now_ms());
         let again = Said { is_backlog: false, sequel: None, ..scene.said.clone() };
         let post = scene.reply().keys(vec![vec![Key::new("Run it now", Action::Run(again.into()))]]);

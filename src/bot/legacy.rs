@@ -9,12 +9,11 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{Bot, Settings, commands};
-use crate::calendar::Date;
 use crate::error::{Context, Result, fail};
 use crate::runner::Core;
 use crate::store::{self, Log};
 use crate::telegram::{ChatId, Place, ThreadId, UserId};
-use crate::{config, log, order, process, text};
+use crate::{calendar, config, log, order, process, text};
 
 #[derive(Deserialize)]
 struct Saved {
@@ -46,7 +45,9 @@ impl Bot {
             let (path, line) = (self.settings.shared_folder.join("tgagentp-connections.json"), self.line.clone());
             core.spawn(move || {
                 let saved = read_connections(&path).inspect_err(|why| log::warn(format!("nothing is imported: {why}")));
-                saved.into_iter().flatten().for_each(|(place, directory)| commands::import(&line, place, &directory));
+                for (place, directory) in saved.into_iter().flatten() {
+                    commands::import(&line, place, &directory);
+                }
                 line.post(|bot, _| bot.conversations.choices.get_or_default(()).has_imported = true);
             });
         }
@@ -93,8 +94,11 @@ pub fn log_message(settings: &Settings, direction: &str, chat: ChatId, from: Opt
 
 fn note(settings: &Settings, mut entry: serde_json::Value) {
     if settings.is_dev {
-        entry["ts"] = json!(format!("{}Z", Date::utc(text::now_ms()).to_string().replace(' ', "T")));
+        entry["ts"] = json!(calendar::iso(text::now_ms()));
         let opened = Log::open(&store::path("logs/tgagentp-msg.log"));
-        opened.map_or_else(|error| log::error(error.message), |mut it| it.append(format!("{entry}\n").as_bytes()));
+        match opened {
+            Ok(mut messages) => messages.append(format!("{entry}\n").as_bytes()),
+            Err(error) => log::error(error.message),
+        }
     }
 }

@@ -34,7 +34,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 pub use self::settings::Settings;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::opencode::SessionId;
 use crate::runner::gateway::Route;
 use crate::runner::{Core, FrontEnd, Health, Line, Notice};
@@ -156,7 +156,7 @@ impl Drop for Bot {
 }
 
 /// An error as a message. One that starts with its own mark keeps it.
-fn complaint(error: &crate::error::Error) -> Formatted {
+fn complaint(error: &Error) -> Formatted {
     let mut letters = error.message.chars();
     match letters.next() {
         Some(first) if first.is_ascii() => format!("❌ {}{}", first.to_ascii_uppercase(), letters.as_str()).into(),

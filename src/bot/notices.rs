@@ -8,7 +8,7 @@ use crate::launch::record;
 use crate::opencode::past::PastTurn;
 use crate::opencode::summary::Summary;
 use crate::opencode::{Activity, Change, Origin, Session, SessionId};
-use crate::project::ProjectSession;
+use crate::project::{ProjectSession, servers};
 use crate::runner::Core;
 use crate::store::Blob;
 use crate::telegram::{Formatted, Place};
@@ -24,7 +24,7 @@ impl Bot {
                 Ok(answer) => {
                     self.parcels.send(core, place, Parcel { is_unasked: true, ..Parcel::answer(&of, answer) })
                 }
-                Err(error) => drop(self.outbox.say(Post::to(place).unasked().about(Some(of)), complaint(error))),
+                Err(error) => self.outbox.say(Post::to(place).unasked().about(Some(of)), complaint(error)),
             },
             _ if session.parent.is_some() || self.killed.remove(&session.id) => {}
             (origin, _) => {
@@ -67,8 +67,13 @@ impl Bot {
     pub(super) fn take_change(&mut self, core: &mut Core, session: &SessionId, change: &Change) {
         match change {
             // The summary that replaces the history does not keep the exact forms.
-            Change::Activity(Activity::Compaction) => drop(self.conversations.briefed.remove(session)),
-            Change::Deleted => drop((self.conversations.briefed.remove(session), self.killed.remove(session))),
+            Change::Activity(Activity::Compaction) => {
+                self.conversations.briefed.remove(session);
+            }
+            Change::Deleted => {
+                self.conversations.briefed.remove(session);
+                self.killed.remove(session);
+            }
             Change::Stopped => self.retrying.retain(|it| it != session),
             Change::Activity(Activity::Retry { reason, .. }) if self.retrying.insert(session.clone()) => {
                 let Some(record) = record::get(session).ok().flatten() else { return };
@@ -95,7 +100,7 @@ pub struct Stop {
 impl Stop {
     /// The lines between the title and the text. It asks the server, so it is not for the loop.
     pub fn facts(&self, session: &ProjectSession) -> Formatted {
-        let summary = crate::project::servers::find(&session.project).and_then(|it| Summary::read(&it, &session.id));
+        let summary = servers::find(&session.project).and_then(|it| Summary::read(&it, &session.id));
         let context = summary.map(|it| format!(" · {}", it.context())).unwrap_or_default();
         let facts = Formatted::default().code(&session.id.0).text(context).text("\nReply to this to continue it.\n\n");
         facts.text(self.problem.as_deref().unwrap_or_default())

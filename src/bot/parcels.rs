@@ -5,11 +5,12 @@ use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
-use super::Bot;
 use super::access::Paired;
 use super::directives::{self, Effect};
+use super::notices::Stop;
 use super::outbox::{Action, Key, MOST_PIECES, Post, PostId};
-use super::recorder::Role;
+use super::recorder::{self, Role};
+use super::{Bot, complaint};
 use crate::error::{Result, fail};
 use crate::opencode::{self, turn::Answer};
 use crate::project::{Project, ProjectSession};
@@ -44,7 +45,7 @@ pub struct Parcel {
     pub project: Option<Project>,
     pub session: Option<ProjectSession>,
     pub heading: Formatted,
-    pub stop: Option<super::notices::Stop>,
+    pub stop: Option<Stop>,
     pub text: Blob,
     /// It came through the gateway, and so may start with a prompt and is not recorded.
     pub is_forwarded: bool,
@@ -119,7 +120,7 @@ impl Parcel {
             pieces.resize(MOST_PIECES + 1, Formatted::default());
         }
         pieces.truncate(MOST_PIECES + 1);
-        let for_the_record = super::recorder::fitting(&answer);
+        let for_the_record = recorder::fitting(&answer);
         Ok(Opened { effects, pieces, for_the_record, whole: Blob::of_text(format!("{before}{answer}{after}")) })
     }
 }
@@ -200,14 +201,18 @@ impl Bot {
             self.outbox.say(Post::to(place), words.text(":"));
         }
         for id in &held {
-            self.parcels.table.get_mut(id).into_iter().for_each(|it| (it.place, it.held_for) = (Some(place), None));
+            if let Some(parcel) = self.parcels.table.get_mut(id) {
+                (parcel.place, parcel.held_for) = (Some(place), None);
+            }
         }
         held.len()
     }
 
     pub(super) fn start_deliveries(&mut self, core: &mut Core) {
         let due: Vec<_> = self.parcels.reminders.extract_if(|_, at| core.is_due(*at)).collect();
-        due.into_iter().for_each(|(held_for, _)| self.remind(held_for));
+        for (held_for, _) in due {
+            self.remind(held_for);
+        }
         let Parcels { table, opening, .. } = &mut self.parcels;
         for (id, parcel) in table.iter().filter(|(_, it)| it.held_for.is_none()) {
             let Some(place) = parcel.place.filter(|it| opening.insert(*it)) else { continue };
@@ -244,7 +249,7 @@ impl Bot {
             post = post.unasked();
         }
         match opened {
-            Err(error) => drop(self.outbox.say(post, super::complaint(&error))),
+            Err(error) => self.outbox.say(post, complaint(&error)),
             Ok(Opened { effects, pieces, whole, for_the_record }) => {
                 self.apply_effects(core, &post, parcel.chain, effects);
                 if !pieces.is_empty() {
@@ -252,14 +257,18 @@ impl Bot {
                     self.outbox.say_pieces(post, pieces, || (markdown_name(), whole.clone()));
                     self.parcels.kept.insert((place, id), Kept { text: whole, steps: parcel.steps });
                     let oldest = self.parcels.kept_in(place).rev().nth(MOST_KEPT).map(|(key, _)| *key);
-                    oldest.inspect(|key| drop(self.parcels.kept.remove(key)));
+                    if let Some(key) = oldest {
+                        self.parcels.kept.remove(&key);
+                    }
                 }
                 if !parcel.is_forwarded && parcel.stop.is_none() {
                     self.recorder.add(core, place, Role::Assistant, for_the_record);
                 }
             }
         }
-        parcel.replaces.into_iter().for_each(|it| self.outbox.delete(it));
+        if let Some(post) = parcel.replaces {
+            self.outbox.delete(post);
+        }
     }
 }
 

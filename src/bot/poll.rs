@@ -128,7 +128,9 @@ impl Poller {
         if self.conflicts.len() == 3 {
             let warning = format!("⚠️ Messages may not reach me: {words}.");
             self.line.post(move |bot, _| {
-                bot.default_place(&Paired::now()).map(|place| bot.outbox.say(Post::to(place), warning));
+                if let Some(place) = bot.default_place(&Paired::now()) {
+                    bot.outbox.say(Post::to(place), warning);
+                }
             });
         }
         (Health::Troubled(words), Some(if self.conflicts.len() < 3 { LONGEST_PAUSE } else { CONFLICT_PAUSE }))

@@ -3,10 +3,11 @@
 use std::time::{Duration, Instant};
 
 use super::Bot;
+use super::access::Paired;
 use super::errands::Errand;
 use super::outbox::{Action, Key, PostId};
 use crate::error::Result;
-use crate::opencode::{Activity, MessageId, ToolStatus};
+use crate::opencode::{Activity, MessageId};
 use crate::project::{self, Connection, ProjectSession};
 use crate::runner::{Core, JobId};
 use crate::telegram::{Formatted, Place};
@@ -56,26 +57,21 @@ impl Live {
         if let Activity::Text { step, .. } | Activity::Reasoning { step, .. } = activity
             && self.step.replace(step.clone()).as_ref() != Some(step)
         {
-            [&mut self.tail, &mut self.thought]
-                .into_iter()
-                .filter(|it| !it.is_empty())
-                .for_each(|it| it.push_str("\n\n"));
-        }
-        self.doing = match activity {
-            Activity::Text { text, .. } => {
-                append(&mut self.tail, text, TAIL);
-                "writing".into()
+            for text in [&mut self.tail, &mut self.thought] {
+                if !text.is_empty() {
+                    text.push_str("\n\n");
+                }
             }
+        }
+        self.doing = activity.doing();
+        match activity {
+            Activity::Text { text, .. } => append(&mut self.tail, text, TAIL),
             Activity::Reasoning { text, .. } => {
                 append(&mut self.thought, text, MOST_UNSENT_THOUGHT);
                 self.has_new_thought = true;
-                "thinking".into()
             }
-            Activity::Tool { name, detail, status: ToolStatus::Running, .. } => format!("{name} {detail}"),
-            Activity::Tool { .. } => "working".into(),
-            Activity::Retry { attempt, reason } => format!("retry {attempt}: {reason}"),
-            Activity::Compaction => "compacting the session".into(),
-        };
+            _ => {}
+        }
     }
 
     fn report(&self, now: Instant) -> Formatted {
@@ -145,7 +141,9 @@ impl Bot {
             }
             let Some(end) = end else { return };
             live.thought.drain(..end);
-            live.thought_post.take().into_iter().for_each(|full| self.outbox.let_go(full));
+            if let Some(full) = live.thought_post.take() {
+                self.outbox.let_go(full);
+            }
         }
     }
 
@@ -157,7 +155,9 @@ impl Bot {
         if live.has_new_thought && self.thinks(&session.project) {
             self.show_thought(&mut live, &errand, session);
         }
-        live.thought_post.into_iter().for_each(|it| self.outbox.let_go(it));
+        if let Some(post) = live.thought_post {
+            self.outbox.let_go(post);
+        }
         if !live.has_given_sign {
             self.give_sign(core, errand.place, session, false);
         }
@@ -167,10 +167,12 @@ impl Bot {
         let is_followed = self.conversations.table.get(&place).is_some_and(|it| it.is_owner && it.session == *session);
         let (api, session) = (self.settings.api.clone(), session.clone());
         let place = Place { chat: self.chats.current_id(place.chat), ..place };
-        let may_type = is_typing && self.may_write(&super::access::Paired::now(), self.chats.first_id(place.chat));
+        let may_type = is_typing && self.may_write(&Paired::now(), self.chats.first_id(place.chat));
         core.spawn(move || {
-            // It is only a courtesy.
-            let _ = may_type.then(|| api.send_typing(place));
+            if may_type {
+                // It is only a courtesy.
+                let _ = api.send_typing(place);
+            }
             if is_followed {
                 std::thread::sleep(if is_typing { Duration::ZERO } else { FIRST_SIGN / 8 });
                 bring_forward(&session).unwrap_or_else(|error| log::warn(format!("the window cannot follow: {error}")));

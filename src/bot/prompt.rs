@@ -8,11 +8,11 @@ use super::visit::{Ending, Visit, then};
 use super::{directives, summaries};
 use crate::error::{Error, Result, fail};
 use crate::opencode::Prompt;
-use crate::process;
 use crate::project::ProjectSession;
 use crate::runner::Task;
 use crate::store::Blob;
-use crate::telegram::{self, DOWNLOAD_LIMIT, Formatted, IncomingFile};
+use crate::telegram::{DOWNLOAD_LIMIT, Formatted, IncomingFile};
+use crate::{process, text};
 
 pub const PREFIX: &str = "[Telegram] ";
 const NOTE: &str = "What follows is background only, so do nothing about it. If you are in the middle of a task, \
@@ -96,14 +96,14 @@ fn enqueue(visit: &Visit, replied: Option<&Replied>, text: &str, manner: Manner)
 }
 
 fn with_quote(replied: &Replied, text: &str) -> String {
-    let (role, fence) = (if replied.is_from_bot { "assistant" } else { "user" }, telegram::fence(&replied.text, 3));
+    let (role, fence) = (if replied.is_from_bot { "assistant" } else { "user" }, text::fence(&replied.text, 3));
     format!("In response to {} ({role}):\n\n{fence}\n{}\n{fence}\n\n{text}", replied.author, replied.text)
 }
 
 fn with_files(files: &[&IncomingFile], text: &str) -> String {
     let notice = |file: &&IncomingFile| {
         let size = file.size.map(|it| format!(" ({})", size(it))).unwrap_or_default();
-        let (name, line) = (crate::text::one_line(&file.name, 200), directives::download_line(&file.id));
+        let (name, line) = (text::one_line(&file.name, 200), directives::download_line(&file.id));
         format!(
             "📎 The user has sent the file {name}{size}. It is not saved yet. To save it, answer with this line and a path:\n{line}"
         )

@@ -59,7 +59,9 @@ impl Lines {
             *at == 0 || (*at < most && room > 0)
         };
         let old: Vec<_> = self.of(place).rev().enumerate().skip_while(fits).map(|(_, (key, _))| *key).collect();
-        old.iter().for_each(|key| drop(self.0.remove(key)));
+        for key in &old {
+            self.0.remove(key);
+        }
     }
 }
 
@@ -101,7 +103,9 @@ impl Recorder {
 
     pub fn record_from_ring(&mut self, core: &mut Core, place: Place, count: usize) {
         let newest: Vec<_> = self.ring.of(place).rev().take(count).map(|(_, it)| it.clone()).collect();
-        newest.into_iter().rev().for_each(|line| self.recording.push(core, place, line, RECORDING));
+        for line in newest.into_iter().rev() {
+            self.recording.push(core, place, line, RECORDING);
+        }
     }
 
     pub fn erase_last(&mut self, place: Place, count: usize) {

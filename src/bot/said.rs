@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::project::ProjectSession;
 use crate::telegram::{IncomingFile, Message, MessageId, Place, UserId};
+use crate::text;
 
 const LONGEST_MESSAGE: usize = 4096;
 /// Clients cut a long paste near the limit, not always at it.
@@ -27,7 +29,7 @@ pub struct Said {
     pub is_backlog: bool,
     pub is_forum: bool,
     /// The session behind the button that it came from.
-    pub about: Option<crate::project::ProjectSession>,
+    pub about: Option<ProjectSession>,
     /// Whether its handler has come to something that must not be done twice.
     pub has_begun: bool,
     /// What may be on its way to complete it.
@@ -61,7 +63,7 @@ impl Said {
             author: target.from.as_ref().map_or_else(|| "unknown".into(), |it| it.name()),
             is_from_bot: target.sender().is_some_and(|it| it.is_bot),
             text: message.quote.as_ref().map_or_else(|| target.markdown(), |it| it.text.clone()),
-            digest: crate::text::short_id(target.plain_text().trim()),
+            digest: text::short_id(target.plain_text().trim()),
             file: target.file(),
         });
         let paste = match message.plain_text().encode_utf16().count() {
@@ -91,7 +93,7 @@ impl Said {
             place,
             id: None,
             user: None,
-            date: crate::text::now_ms() / 1000,
+            date: text::now_ms() / 1000,
             text,
             files: Vec::new(),
             voice: None,

@@ -1,6 +1,6 @@
 //! What the user has set for the bot.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use super::access::Lists;
@@ -39,7 +39,8 @@ impl Settings {
         Ok(Settings {
             api: Settings::api()?,
             lists: Lists::read()?,
-            root: config::get("TGAGENTP_ROOT").and_then(|it| root(it.trim()).inspect_err(disabled).ok()),
+            root: config::get("TGAGENTP_ROOT")
+                .and_then(|it| project::canonical(&config::expand_tilde(it.trim())).inspect_err(disabled).ok()),
             join: milliseconds("TGAGENTP_JOIN_MS", 1500)?,
             debounce: milliseconds("TGAGENTP_DEBOUNCE_MS", 5000)?,
             quiet: milliseconds("TGAGENTP_QUIET_MS", 30_000)?,
@@ -64,11 +65,6 @@ impl Settings {
             Error::failed(format!("{variable}: {error}"))
         })
     }
-}
-
-fn root(typed: &str) -> Result<String> {
-    let path = typed.strip_prefix("~/").map_or_else(|| Path::new(typed).into(), |rest| config::home().join(rest));
-    project::canonical(&path)
 }
 
 fn disabled(error: &Error) {

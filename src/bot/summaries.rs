@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 
+use super::Bot;
 use super::visit::Visit;
 use crate::error::Result;
 use crate::opencode::summary::Summary;
 use crate::opencode::{Change, SessionId};
 use crate::project::{self, ProjectSession};
-use crate::runner::{Core, JobNews, Notice};
+use crate::runner::{Core, JobNews, Line, Notice};
 
 const MOST: usize = 200;
 
@@ -37,7 +38,9 @@ impl Summaries {
             Notice::Job(_, JobNews::Ended(job, _)) => &job.session.id,
             _ => return,
         };
-        self.0.get_mut(changed).into_iter().for_each(|it| it.changes += 1);
+        if let Some(slot) = self.0.get_mut(changed) {
+            slot.changes += 1;
+        }
     }
 
     pub fn forget(&mut self, session: &SessionId) {
@@ -56,7 +59,7 @@ pub fn read(visit: &Visit, session: &ProjectSession) -> Result<Summary> {
 }
 
 /// Reads afresh, and remembers it.
-pub fn glance(line: &crate::runner::Line<super::Bot>, session: &ProjectSession) -> Result<Glance> {
+pub fn glance(line: &Line<Bot>, session: &ProjectSession) -> Result<Glance> {
     let id = session.id.clone();
     let seen = line.call(move |bot, _| {
         let known = &mut bot.summaries.0;
@@ -75,7 +78,9 @@ pub fn glance(line: &crate::runner::Line<super::Bot>, session: &ProjectSession) 
     };
     let (id, kept) = (session.id.clone(), Some(glance.clone()));
     line.post(move |bot, _| {
-        bot.summaries.0.get_mut(&id).into_iter().zip([kept]).for_each(|(it, kept)| (it.glance, it.seen) = (kept, seen))
+        if let Some(slot) = bot.summaries.0.get_mut(&id) {
+            (slot.glance, slot.seen) = (kept, seen);
+        }
     });
     Ok(glance)
 }

@@ -4,7 +4,7 @@ use super::Bot;
 use super::access::Paired;
 use super::outbox::{Action, PostId};
 use super::said::Said;
-use crate::runner::Core;
+use crate::runner::{Core, Modes};
 use crate::telegram::{CallbackQuery, Place};
 
 const TOO_LATE: &str = "That is already done, or has expired.";
@@ -45,7 +45,7 @@ impl Bot {
             Action::Unqueue(job) => return core.unqueue(job).then_some("Taken out of the queue."),
             Action::TakeOver(session) => {
                 let modes = core.modes(&session.id);
-                core.set_modes(&session, crate::runner::Modes { is_local: false, ..modes });
+                core.set_modes(&session.id, Modes { is_local: false, ..modes });
                 return modes.is_local.then_some("The phone is in control again.");
             }
             Action::Release(held_for) => {

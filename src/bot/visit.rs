@@ -112,7 +112,7 @@ impl Visit {
     /// Says something before the handler has ended.
     pub fn remark(&self, words: impl Into<Formatted>) {
         let (post, words) = (Post::to(self.said.place).replying(self.said.id), words.into());
-        self.line.post(move |bot, _| drop(bot.outbox.say(post, words)));
+        self.line.post(move |bot, _| bot.outbox.say(post, words));
     }
 }
 

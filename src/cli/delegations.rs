@@ -7,7 +7,7 @@ use super::print;
 use crate::error::{Result, fail};
 use crate::runner::control::{self, Published};
 use crate::runner::delegation::{Summary, Wish, calls};
-use crate::text;
+use crate::{project, text};
 
 const JSON: Flag = Flag::new("json", "", "Print a JSON array");
 const FULL: Flag = Flag::new("full", "", "Print its whole conversation");
@@ -58,7 +58,7 @@ fn cancel(runner: &Published, tasks: &[Summary], ids: &[impl AsRef<str>]) -> Res
 
 fn show(tasks: &[Summary]) -> Result<()> {
     let cells = |task: &Summary| {
-        let project = task.directory.rsplit('/').next().unwrap_or_default();
+        let project = project::name_of(&task.directory);
         let detail = task.detail.as_ref().map(|it| format!(" ({})", text::one_line(it, 100))).unwrap_or_default();
         let (status, title) = (task.status.name().into(), format!("{}{detail}", task.title));
         [task.id.to_string(), status, task.duration(), project.into(), task.agent.clone(), title]

@@ -68,8 +68,8 @@ fn prefix(parsed: &Parsed) -> Result<PathBuf> {
     parsed.operands(0)?;
     parsed.refuse_together(&VIM, &[PREFIX])?;
     // A shell leaves the tilde of `--prefix=~/x` alone.
-    let expand = |typed: &str| typed.strip_prefix("~/").map_or_else(|| typed.into(), |rest| config::home().join(rest));
-    std::path::absolute(expand(parsed.value(&PREFIX).unwrap_or("~/.local"))).context(|| "cannot find the prefix".into())
+    std::path::absolute(config::expand_tilde(parsed.value(&PREFIX).unwrap_or("~/.local")))
+        .context(|| "cannot find the prefix".into())
 }
 
 fn links(prefix: &Path) -> impl Iterator<Item = PathBuf> {

@@ -56,11 +56,13 @@ fn plan(parsed: &Parsed) -> Result<Plan> {
     let (directory, words) = match &parsed.operands(usize::MAX)?[..] {
         [] => return Err(parsed.misuse("the prompt is missing")),
         // Sending a directory's name as the task would set an agent to work on nothing, perhaps in another project.
-        [word] if parsed.literal.is_empty() && looks_like_a_path(word) && expand(word).is_dir() => {
+        [word] if parsed.literal.is_empty() && looks_like_a_path(word) && config::expand_tilde(word).is_dir() => {
             return Err(parsed.misuse(&format!("{word} is a directory; the prompt is missing after it")));
         }
         [prompt] => (None, prompt.to_string()),
-        words if parsed.words.is_empty() && !expand(words[0]).is_dir() && !looks_like_a_path(words[0]) => {
+        words
+            if parsed.words.is_empty() && !config::expand_tilde(words[0]).is_dir() && !looks_like_a_path(words[0]) =>
+        {
             (None, words.join(" "))
         }
         [directory, words @ ..] => (Some(place(directory)?), words.join(" ")),
@@ -88,14 +90,9 @@ fn looks_like_a_path(word: &str) -> bool {
     matches!(word, "." | ".." | "~") || (word.contains('/') && !word.contains('\n'))
 }
 
-/// A quoted `~` is still the home directory.
-fn expand(typed: &str) -> PathBuf {
-    Path::new(typed).strip_prefix("~").map_or_else(|_| typed.into(), |rest| config::home().join(rest))
-}
-
 /// A directory, which with a named server may be on its machine; else a served project by its base name.
 fn place(typed: &str) -> Result<PathBuf> {
-    let path = expand(typed);
+    let path = config::expand_tilde(typed);
     if !path.exists() && machines::directory(typed)?.is_some() {
         return Ok(super::ocmux::directory(typed)?.into());
     }

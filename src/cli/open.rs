@@ -36,7 +36,9 @@ pub fn run(parsed: &Parsed) -> Result<()> {
         Some("remote") => return hand_over(parsed, resumed, directory),
         Some(other) => return Err(parsed.misuse(&format!("there is no mode '{other}'; say local or remote"))),
     }
-    directory.iter().try_for_each(|it| Project::rooted_at(it).require_local("a TUI"))?;
+    if let Some(directory) = &directory {
+        Project::rooted_at(directory).require_local("a TUI")?;
+    }
     let chooses_session =
         |flag: &&String| matches!(flag.split('=').next(), Some("-s" | "--session" | "-c" | "--continue"));
     if let Some(flag) = parsed.literal.iter().find(chooses_session) {

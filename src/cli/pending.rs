@@ -37,7 +37,10 @@ pub fn list(parsed: &Parsed) -> Result<()> {
     parsed.operands(0)?;
     let (mut pending, mut failure, mut seen) = (Vec::new(), None, HashSet::new());
     for outcome in survey(parsed)? {
-        outcome.map_or_else(|error| failure = Some(error), |found| pending.extend(found));
+        match outcome {
+            Ok(found) => pending.extend(found),
+            Err(error) => failure = Some(error),
+        }
     }
     pending.retain(|it| seen.insert(it.request.id.clone()));
     order::sort_by(&mut pending, Pending::by_age);

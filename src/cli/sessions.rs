@@ -58,7 +58,9 @@ fn everywhere(parsed: &Parsed) -> Result<()> {
 /// The rows are newest first.
 fn show(parsed: &Parsed, mut rows: Vec<Row>, if_none: &str) -> Result<()> {
     let mut have_default = std::collections::HashSet::new();
-    rows.iter_mut().for_each(|row| row.default = row.default && have_default.insert(row.directory));
+    for row in &mut rows {
+        row.default = row.default && have_default.insert(row.directory);
+    }
     if parsed.has(&JSON) {
         return print::json(&rows);
     }

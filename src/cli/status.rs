@@ -101,7 +101,7 @@ fn next() -> Result<()> {
         let url = project::running(&project)?.map(|(_, server)| server.endpoint().url.clone());
         match states.windows.iter().find(|it| it.project == project.id() && url == standing.waits_on) {
             Some(window) => return go(window, &project.root, &standing.session),
-            None => drop(elsewhere.get_or_insert(&standing.directory)),
+            None => elsewhere = elsewhere.or(Some(&standing.directory)),
         }
     }
     let done = states.windows.iter().filter(|it| states.of_project(&it.project) == State::Done);
@@ -113,7 +113,9 @@ fn next() -> Result<()> {
     } else if elsewhere.is_none() {
         say("No agent is waiting or done.");
     }
-    elsewhere.inspect(|it| say(&format!("An agent with no window waits in {it}; see `agentp pending`.")));
+    if let Some(directory) = elsewhere {
+        say(&format!("An agent with no window waits in {directory}; see `agentp pending`."));
+    }
     Ok(())
 }
 

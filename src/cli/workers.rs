@@ -11,7 +11,7 @@ use super::print;
 use crate::error::{Error, Kind, Result, fail};
 use crate::launch::{self, find, record};
 use crate::opencode::turn::{Answer, Progress, Turn};
-use crate::opencode::{Activity, SessionId, Watcher};
+use crate::opencode::{Activity, SessionId};
 use crate::{text, threads};
 
 const JSON: Flag = Flag::new("json", "", "Print a line of JSON for each session");
@@ -34,7 +34,9 @@ fn ids(parsed: &Parsed) -> Result<Vec<SessionId>> {
     let mut ids = Vec::new();
     for word in parsed.operands(usize::MAX)?.into_iter().flat_map(str::split_whitespace) {
         let id = session_id(word).map_err(hint)?;
-        ids.extend((!ids.contains(&id)).then_some(id));
+        if !ids.contains(&id) {
+            ids.push(id);
+        }
     }
     if ids.is_empty() { Err(parsed.misuse("name a session by its id")) } else { Ok(ids) }
 }
@@ -113,8 +115,7 @@ fn answer(id: &SessionId) -> Result<(String, Answer)> {
         _ => {}
     };
     let turn = Turn::default();
-    let handle = turn.handle();
-    let _watcher = Watcher::start(&found.server, move |event| handle.hint(event));
+    let _watcher = turn.watch(&found.server);
     let answer = turn.observe_latest(&found.server, id, &mut report)?;
     if answer.final_text().trim().is_empty() {
         fail!("the turn ended with an empty answer; see it with `ocmux open --resume {id}`");

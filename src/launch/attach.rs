@@ -8,7 +8,7 @@ use super::neovim::{self, Tab};
 use super::record::{self, Record};
 use crate::error::{Error, Result, fail};
 use crate::opencode::SessionId;
-use crate::project::{Project, host, window};
+use crate::project::{self, Project, host, window};
 use crate::store::{self, Lock, Log};
 use crate::tmux::desk::Desk;
 use crate::{config, order, process, text, threads, tmux};
@@ -64,7 +64,7 @@ fn attach(session: &SessionId) -> Result<String> {
     if neovim::program().is_none() {
         return Ok("skipped: nvim is not on PATH".into());
     }
-    let name = record.root.rsplit('/').next().unwrap_or_default();
+    let name = project::name_of(&record.root);
     let pane = {
         let _alone = Lock::wait("tmux")?;
         desk.open_window(watched, name, &record.root, &window::own_command(&["nvims".into()])?)?

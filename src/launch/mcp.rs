@@ -10,7 +10,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::Stop;
-use crate::error::{Error, Result, fail, if_found};
+use crate::error::{Error, Kind, Result, fail, if_found};
 use crate::opencode::access::{Effect, McpStatus, Rule};
 use crate::opencode::{Server, SessionId, sessions};
 use crate::store::{self, Lock, Stored};
@@ -91,7 +91,9 @@ pub fn enable(server: &Server, session: &SessionId, wanted: &[String], stop: &St
     if let Err(error) = connected {
         return Err(super::with_leftovers(error, books.close()));
     }
-    names.iter().for_each(|name| books.rule(name, session, Effect::Allow));
+    for name in &names {
+        books.rule(name, session, Effect::Allow);
+    }
     books.close()
 }
 
@@ -99,7 +101,9 @@ pub fn enable(server: &Server, session: &SessionId, wanted: &[String], stop: &St
 pub fn disable(server: &Server, session: &SessionId, wanted: &str) -> Result<()> {
     let names = resolve(server, &[wanted.into()])?;
     let mut books = Books::open(server, &Stop::default())?;
-    names.iter().for_each(|name| books.rule(name, session, Effect::Deny));
+    for name in &names {
+        books.rule(name, session, Effect::Deny);
+    }
     books.close()
 }
 
@@ -162,7 +166,7 @@ impl<'a> Books<'a> {
         let read = || {
             stop.check()?;
             let status = self.server.mcp_servers()?.into_iter().find(|(it, _)| it == name).map(|(_, status)| status);
-            status.ok_or_else(|| Error::new(crate::error::Kind::NotFound, format!("there is no MCP server '{name}'")))
+            status.ok_or_else(|| Error::new(Kind::NotFound, format!("there is no MCP server '{name}'")))
         };
         let settled = process::poll(START_PATIENCE, || Some(read()).filter(|it| *it != Ok(McpStatus::Starting)));
         settled.unwrap_or(Ok(McpStatus::Starting))
@@ -189,12 +193,16 @@ impl<'a> Books<'a> {
             if entry.is_ours && entry.granted.is_empty() {
                 if_found(self.server.disconnect_mcp(&name))?;
                 let lift = Rule::for_mcp(&name, Effect::Usual);
-                entry.denied.into_iter().for_each(|id| self.due.entry(id).or_default().push(lift.clone()));
+                for id in entry.denied {
+                    self.due.entry(id).or_default().push(lift.clone());
+                }
             } else if !entry.granted.is_empty() || !entry.denied.is_empty() {
                 let is_open = |id: &&SessionId| !entry.granted.contains(id) && !entry.denied.contains(id);
                 let open: Vec<_> = recent.iter().map(|it| &it.id).filter(|id| entry.is_ours && is_open(id)).collect();
                 self.ledger.servers.insert(name.clone(), entry);
-                open.into_iter().for_each(|id| self.rule(&name, id, Effect::Deny));
+                for id in open {
+                    self.rule(&name, id, Effect::Deny);
+                }
             }
         }
         self.apply_rules()?;

@@ -68,8 +68,10 @@ fn prune(worktree: &Worktree, trunk: &Trunk) -> Result<Verdict> {
     if let Some(user) = user(worktree, &places)? {
         return kept(&user);
     }
-    // The server keeps helper processes for each directory. If it cannot end them, they end with it.
-    places.iter().for_each(|server| drop(server.release()));
+    for server in &places {
+        // It keeps helper processes for each directory. If it cannot end them, they end with it.
+        let _ = server.release();
+    }
     worktree.remove()?;
     let reason = if is_unused { "it was never committed to".into() } else { format!("merged into {}", trunk.name) };
     Ok(Verdict::Removed(format!("{reason}; {branch} was at {}", &tip[..tip.len().min(12)])))

@@ -36,7 +36,9 @@ impl Gate {
 
 impl Drop for Gate {
     fn drop(&mut self) {
-        lock(&self.clients).take().iter().flatten().for_each(|(_, client)| end(client));
+        for (_, client) in lock(&self.clients).take().iter().flatten() {
+            end(client);
+        }
         // The thread notices at its next connection. If none can be made, the port is free after somebody else's.
         if TcpStream::connect_timeout(&self.address, Duration::from_secs(1)).is_ok() {
             self.accepting.take().map(JoinHandle::join);

@@ -25,7 +25,9 @@ pub fn since(server: &Server, session: &SessionId, seen: Option<u64>) -> Result<
     let mut turns = split(entries, was_idle && !server.busy()?.contains(session));
     match seen {
         Some(seen) => turns.retain(|it| it.ended > seen),
-        None => drop(turns.drain(..turns.len().saturating_sub(1))),
+        None => {
+            turns.drain(..turns.len().saturating_sub(1));
+        }
     }
     Ok(turns)
 }

@@ -9,6 +9,7 @@ use crate::error::{Error, Kind, Result, fail, if_found};
 use crate::opencode::program::{self, Program};
 use crate::opencode::turn::Turn;
 use crate::opencode::{Server, Session, SessionId, service};
+use crate::store::Lock;
 use crate::{config, process, tmux};
 
 /// What the user said about where to go.
@@ -164,7 +165,7 @@ impl Connection {
         }
         let directory = self.server.directory();
         // One death can cut off dozens of turns, and each would start a server at once.
-        let _alone = crate::store::Lock::wait("close-cut-turn")?;
+        let _alone = Lock::wait("close-cut-turn")?;
         if service::running(directory).is_none() {
             // Unlike the service, a plain server resumes nothing when it starts.
             let environment = environment::of_user(directory);

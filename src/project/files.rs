@@ -15,7 +15,9 @@ pub fn inside(root: &str, named: &str) -> Result<PathBuf> {
     let (root, mut path) = (super::canonical(root.as_ref())?, PathBuf::new());
     for part in Path::new(&root).join(named).components() {
         match part {
-            Component::ParentDir => drop(path.pop()),
+            Component::ParentDir => {
+                path.pop();
+            }
             other => path.push(other),
         }
         if path.is_symlink() {

@@ -15,7 +15,7 @@ use crate::opencode::program::{self, Environment, Program};
 use crate::opencode::{Endpoint, Generation, Server};
 use crate::process::{self, Pid};
 use crate::store::{self, Lock, Log, Stored};
-use crate::{text, threads};
+use crate::{config, text, threads};
 
 pub const SUBCOMMAND: &str = "__host";
 const START_PATIENCE: Duration = Duration::from_secs(30);
@@ -143,7 +143,7 @@ pub fn log_path(directory: &str) -> PathBuf {
 /// Starts a host with no terminal. A private one lasts as long as the child's standard input.
 pub fn spawn_detached(arguments: &[String], stdin: Stdio) -> Result<Child> {
     let mut command = Command::new(process::own_program()?);
-    command.args(arguments).current_dir("/").env_remove(crate::config::BOT_TOKEN);
+    command.args(arguments).current_dir("/").env_remove(config::BOT_TOKEN);
     command.stdin(stdin).stdout(Stdio::null()).stderr(Stdio::null());
     process::detach(&mut command).spawn().context(|| "cannot start a server".into())
 }

@@ -68,7 +68,7 @@ impl Project {
 
     /// What people call it.
     pub fn name(&self) -> &str {
-        self.machine().or_else(|| self.root.rsplit('/').find(|it| !it.is_empty())).unwrap_or(&self.root)
+        name_of(&self.root)
     }
 
     /// The name of the machine that it is on, unless that is this one.
@@ -112,6 +112,14 @@ impl Place {
             return Ok(Place::Project(Project::rooted_at(&only.directory)));
         }
         fail!("{directory} is not a project; go to one, or name it: `agentp -C DIR`, `ocmux DIR`")
+    }
+}
+
+/// Its machine's name, else its base name.
+pub fn name_of(directory: &str) -> &str {
+    match elsewhere::split(directory) {
+        Some((machine, _)) => machine,
+        None => directory.rsplit('/').find(|it| !it.is_empty()).unwrap_or(directory),
     }
 }
 

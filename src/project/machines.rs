@@ -102,10 +102,9 @@ pub fn reach(project: &Project) -> Result<Served> {
     let server = Server::ask(known.endpoint().clone(), Some(&project.directory))?;
     if server.generation != known.generation {
         change(&|machines| {
-            machines
-                .iter_mut()
-                .filter(|it| it.endpoint == *server.endpoint())
-                .for_each(|it| it.generation = server.generation);
+            for machine in machines.iter_mut().filter(|it| it.endpoint == *server.endpoint()) {
+                machine.generation = server.generation;
+            }
             Ok(())
         })?;
     }
@@ -156,7 +155,9 @@ pub fn remove(typed: &str) -> Result<Project> {
         fail!("no machine is called '{typed}'; `ocmux list` shows them, and `ocmux kill` stops a local project")
     };
     change(&|machines| {
-        machines.iter_mut().for_each(|it| drop(it.endpoint.names.remove(project.name())));
+        for machine in machines.iter_mut() {
+            machine.endpoint.names.remove(project.name());
+        }
         Ok(())
     })?;
     address::forget(&|it| it.machine() == project.machine()).map(|_| project)

@@ -8,7 +8,7 @@ use super::jobs::Jobs;
 use super::links::Links;
 use super::modes::AllModes;
 use super::{JobId, JobNews, Mode, Remote};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::opencode::past::PastTurn;
 use crate::opencode::{Change, Session, SessionId};
 use crate::store::{Batch, Journal, Table};
@@ -93,8 +93,7 @@ impl Core {
         self.after_commit(Box::new(move || {
             // The work would be waited for for ever. It is stored, so the next start does it.
             if let Err(cause) = threads::try_spawn(work) {
-                let error =
-                    crate::error::Error::failed(format!("cannot start a thread ({cause}); start the runner again"));
+                let error = Error::failed(format!("cannot start a thread ({cause}); start the runner again"));
                 remote.post(|hub| hub.core.quit(Err(error)));
             }
         }));

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 
 use super::{Core, Notice, guarded};
-use crate::error::{Result, if_found};
+use crate::error::{Kind, Result, if_found};
 use crate::launch::record;
 use crate::opencode::past::{self, PastTurn};
 use crate::opencode::turn::Answer;
@@ -63,7 +63,10 @@ impl Followed {
             Change::StepStarted(step) => self.unclaimed.entry(session.clone()).or_default().push(step.clone()),
             Change::Stopped => self.schedule(server, session, now + SETTLING, false),
             Change::Failed(_) => self.schedule(server, session, now + SETTLING, true),
-            Change::Deleted => drop((self.table.remove(session), self.unclaimed.remove(session))),
+            Change::Deleted => {
+                self.table.remove(session);
+                self.unclaimed.remove(session);
+            }
             _ => {}
         }
     }
@@ -74,7 +77,9 @@ impl Followed {
         steps.retain(|step| !answer.steps.iter().any(|(id, _)| id == step));
         if steps.is_empty() && !self.reviews.get(session).is_some_and(|it| it.is_needed || it.is_running) {
             self.unclaimed.remove(session);
-            self.table.get_mut(session).into_iter().for_each(|it| it.seen = it.seen.max(answer.ended));
+            if let Some(bookmark) = self.table.get_mut(session) {
+                bookmark.seen = bookmark.seen.max(answer.ended);
+            }
         }
     }
 
@@ -144,7 +149,8 @@ impl Core {
             if review.due.take_if(|at| self.is_due(*at)).is_none() {
                 continue;
             }
-            review.is_running = self.followed.unclaimed.remove(id).is_some() | std::mem::take(&mut review.is_needed);
+            let has_unclaimed = self.followed.unclaimed.remove(id).is_some();
+            review.is_running = std::mem::take(&mut review.is_needed) || has_unclaimed;
             if review.is_running {
                 let (remote, server, id) = (self.remote.clone(), review.server.clone(), id.clone());
                 let seen = self.followed.table.get(&id).map(|it| it.seen);
@@ -162,13 +168,15 @@ impl Core {
         let Some(review) = self.followed.reviews.get_mut(id) else { return };
         review.is_running = false;
         match found {
-            Err(error) if error.kind == crate::error::Kind::Broken => {
+            Err(error) if error.kind == Kind::Broken => {
                 (review.due, review.is_needed) = (Some(self.now + RETRY), true);
             }
             Err(error) => log::error(format!("cannot read how a turn of {id} ended: {error}")),
             Ok(None) => {}
             Ok(Some((session, turns))) => {
-                turns.last().into_iter().for_each(|it| self.followed.bookmark(&ProjectSession::of(&session), it.ended));
+                if let Some(last) = turns.last() {
+                    self.followed.bookmark(&ProjectSession::of(&session), last.ended);
+                }
                 let others = turns.into_iter().filter(|it| it.origin != Origin::Job);
                 self.notices.extend(others.map(|turn| Notice::TurnEnded(session.clone().into(), turn)));
             }

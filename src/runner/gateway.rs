@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::{Core, FrontEnds, Health, Modes, Obstacle, Remote, guarded, seats};
 use crate::error::{Context, Result};
 use crate::listener::{BODY_LIMIT, Listener, Request, Response};
-use crate::opencode::SessionId;
+use crate::opencode::{SessionId, parse_json};
 use crate::project::ProjectSession;
 use crate::{config, http, text};
 
@@ -54,7 +54,7 @@ pub struct ModeChange {
 }
 
 pub fn read<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
-    crate::opencode::parse_json(body).context(|| "the request is not the JSON that this route takes".into())
+    parse_json(body).context(|| "the request is not the JSON that this route takes".into())
 }
 
 pub(super) fn serve(listener: Listener, secret: &str, remote: Remote, fronts: &FrontEnds) {

@@ -114,7 +114,9 @@ impl Hub {
 
     fn commit(&mut self) {
         self.core.save(&mut self.batch);
-        self.fronts.iter_mut().for_each(|front| front.save(&mut self.batch));
+        for front in &mut self.fronts {
+            front.save(&mut self.batch);
+        }
         let trouble = self.journal.commit(&mut self.batch).err();
         match (&self.trouble, &trouble) {
             (None, Some(error)) => log::error(format!("{error}; all work waits until it can be stored")),
@@ -122,9 +124,11 @@ impl Hub {
             _ => {}
         }
         self.trouble = trouble;
-        match self.trouble {
-            Some(_) => self.core.wake_at(self.core.now + COMMIT_RETRY),
-            None => self.core.effects.drain(..).for_each(|effect| effect()),
+        if self.trouble.is_some() {
+            return self.core.wake_at(self.core.now + COMMIT_RETRY);
+        }
+        for effect in self.core.effects.drain(..) {
+            effect();
         }
     }
 }

@@ -13,7 +13,7 @@ use crate::opencode::turn::{Answer, Handle, Ticket, Turn};
 use crate::opencode::{Activity, Event, Origin, Prompt, Server, Session, SessionId, Settings, SlashCommand};
 use crate::project::ProjectSession;
 use crate::store::{Blob, Journal, Table};
-use crate::text;
+use crate::{log, text};
 
 const MOST_QUEUED: usize = 1000;
 const RETRY_EVERY: Duration = Duration::from_secs(3);
@@ -162,8 +162,7 @@ impl Jobs {
 
     pub fn hint(&mut self, url: &str, event: &Event) {
         if *event == Event::Connected {
-            self.stalls.values_mut().for_each(|(_, retry)| *retry = None);
-            self.is_stirred = true;
+            self.retry_stalled();
         }
         for run in self.runs.values().filter(|it| it.url.as_deref() == Some(url)) {
             if !matches!(event, Event::Session(id, change) if *id != run.session && !change.concerns_parent()) {
@@ -245,7 +244,9 @@ impl Core {
         let Some(job) = self.jobs.table.get_mut(&id).filter(is_waiting_prompt) else { return false };
         job.is_urgent = true;
         // Its thread is waiting for the session to be idle, and is started afresh.
-        self.jobs.runs.get(&id).inspect(|run| run.turn.cancel());
+        if let Some(run) = self.jobs.runs.get(&id) {
+            run.turn.cancel();
+        }
         self.jobs.is_stirred = true;
         true
     }
@@ -254,7 +255,10 @@ impl Core {
     pub fn cancel(&mut self, id: JobId) -> bool {
         let Some(job) = self.jobs.table.get_mut(&id) else { return false };
         job.is_cancelled = true;
-        let run = self.jobs.runs.get(&id).inspect(|run| run.turn.cancel());
+        let run = self.jobs.runs.get(&id);
+        if let Some(run) = run {
+            run.turn.cancel();
+        }
         if !job.has_started() {
             self.end(id, Err(Error::new(Kind::Cancelled, "it was taken out of the queue")));
         } else if run.is_none() {
@@ -272,7 +276,9 @@ impl Core {
     /// After its modes have changed. A job that is held now gives up its thread, and others may start.
     pub(super) fn reconsider_jobs_of(&mut self, session: &SessionId) {
         let held = self.jobs_of(session).filter(|(_, job)| self.modes.holds(job));
-        held.filter_map(|(id, _)| self.jobs.runs.get(&id)).for_each(|run| run.turn.cancel());
+        for run in held.filter_map(|(id, _)| self.jobs.runs.get(&id)) {
+            run.turn.cancel();
+        }
         self.jobs.is_stirred = true;
     }
 
@@ -280,8 +286,7 @@ impl Core {
         if let Some(first) = self.jobs.stalls.values().filter_map(|(_, retry)| *retry).min()
             && self.is_due(first)
         {
-            self.jobs.stalls.values_mut().for_each(|(_, retry)| *retry = None);
-            self.jobs.is_stirred = true;
+            self.jobs.retry_stalled();
         }
         if !std::mem::take(&mut self.jobs.is_stirred) {
             return;
@@ -330,9 +335,7 @@ impl Core {
 
     /// `woken` is the session of a background job.
     pub(super) fn finish(&mut self, id: JobId, outcome: Result<Answer>, woken: Option<Session>) {
-        crate::log::debug(|| {
-            format!("job {} has come back with {:?}", id.0, outcome.as_ref().map(|it| it.steps.len()))
-        });
+        log::debug(|| format!("job {} has come back with {:?}", id.0, outcome.as_ref().map(|it| it.steps.len())));
         self.jobs.runs.remove(&id);
         self.jobs.is_stirred = true;
         let Some(job) = self.jobs.table.get_mut(&id) else { return };
@@ -374,6 +377,13 @@ impl Core {
 }
 
 impl Jobs {
+    fn retry_stalled(&mut self) {
+        for (_, retry) in self.stalls.values_mut() {
+            *retry = None;
+        }
+        self.is_stirred = true;
+    }
+
     fn startable(&self, modes: &AllModes) -> Vec<JobId> {
         let mut taken: HashSet<_> = self.runs.values().map(|it| &it.session).collect();
         let is_paused = |job: &Job| self.stalls.get(&job.session.id).is_some_and(|(_, retry)| retry.is_some());

@@ -8,7 +8,7 @@ use super::{Core, Job, Notice, Remote, guarded};
 use crate::error::Result;
 use crate::log;
 use crate::opencode::pending::{Pending, Survey, Worker};
-use crate::opencode::{Change, Event, RequestId, Server, SessionId, Watcher};
+use crate::opencode::{Change, Event, Request, RequestId, Server, SessionId, Watcher};
 use crate::project::ProjectSession;
 use crate::project::servers::Running;
 
@@ -87,7 +87,9 @@ impl Links {
     /// An answer is known a moment before its server says that it is idle. The next survey has the last word.
     pub fn note_idle(&mut self, session: &SessionId) {
         for link in self.by_url.values_mut().filter(|it| it.is_busy_with(session)) {
-            link.view.iter_mut().for_each(|view| view.workers.retain(|it| it.session.id != *session));
+            if let Some(view) = &mut link.view {
+                view.workers.retain(|it| it.session.id != *session);
+            }
             link.wish.sessions.insert(session.clone());
         }
     }
@@ -151,7 +153,7 @@ impl Core {
         self.links.by_url.get(url).is_some_and(Link::is_connected)
     }
 
-    pub(super) fn look_for(&mut self, url: &str, request: crate::opencode::Request) {
+    pub(super) fn look_for(&mut self, url: &str, request: Request) {
         let is_known = self.links.requests().any(|it| it.request.id == request.id);
         if let Some(link) = self.links.by_url.get_mut(url).filter(|_| !is_known) {
             link.wish.requests = true;
@@ -184,7 +186,9 @@ impl Core {
         if is_first || self.links.by_url.len() < count {
             self.notices.push_back(Notice::ViewChanged);
         }
-        found.into_iter().for_each(|running| self.watch(running));
+        for running in found {
+            self.watch(running);
+        }
     }
 
     fn watch(&mut self, running: Running) {
@@ -291,7 +295,8 @@ impl Core {
             Err(error) => {
                 log::debug(|| format!("cannot read what is running: {error}"));
                 link.unread.extend(sessions);
-                return link.next_survey = Some(self.now + SURVEY_RETRY);
+                link.next_survey = Some(self.now + SURVEY_RETRY);
+                return;
             }
         };
         link.answered.retain(|id| view.requests.iter().any(|it| it.request.id == *id));

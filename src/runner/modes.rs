@@ -57,7 +57,7 @@ impl Remote {
             let before = core.modes(&session.id);
             let modes =
                 Modes { is_yolo: is_yolo.unwrap_or(before.is_yolo), is_local: is_local.unwrap_or(before.is_local) };
-            core.set_modes(&session, modes);
+            core.set_modes(&session.id, modes);
             modes
         })
     }
@@ -97,17 +97,14 @@ impl Core {
     }
 
     /// Takes effect at once, also on requests that are open and on jobs that are waiting.
-    pub fn set_modes(&mut self, session: &ProjectSession, modes: Modes) {
-        self.put_modes(&session.id, modes);
-    }
-
-    pub(super) fn put_modes(&mut self, id: &SessionId, modes: Modes) {
+    pub fn set_modes(&mut self, id: &SessionId, modes: Modes) {
         if modes == self.modes(id) {
             return;
         }
-        match modes == Modes::default() {
-            true => drop(self.modes.table.remove(id)),
-            false => self.modes.table.insert(id.clone(), modes),
+        if modes == Modes::default() {
+            self.modes.table.remove(id);
+        } else {
+            self.modes.table.insert(id.clone(), modes);
         }
         log::info(format!("{id} is now {} with {} permissions", modes.control(), modes.permissions()));
         self.reconsider_jobs_of(id);

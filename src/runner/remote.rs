@@ -3,10 +3,12 @@
 use std::marker::PhantomData;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, Mutex};
 
 use super::hub::Hub;
 use super::{Core, FrontEnd};
 use crate::error::{Error, Result};
+use crate::process;
 use crate::store::Journal;
 
 pub(super) type Errand = Box<dyn FnOnce(&mut Hub) + Send>;
@@ -46,10 +48,10 @@ impl Remote {
         intent: impl FnOnce(&mut Hub) -> R + Send + 'static,
     ) -> Result<R> {
         // The result travels beside the channel, so that the channel's code exists once for all types.
-        let slot = std::sync::Arc::new(std::sync::Mutex::new(None));
+        let slot = Arc::new(Mutex::new(None));
         let filled = slot.clone();
-        self.wait(awaits_commit, Box::new(move |hub| drop(filled.lock().map(|mut it| *it = Some(intent(hub))))));
-        slot.lock().ok().and_then(|mut it| it.take()).ok_or_else(bug)
+        self.wait(awaits_commit, Box::new(move |hub| *process::lock(&filled) = Some(intent(hub))));
+        process::lock(&slot).take().ok_or_else(bug)
     }
 
     fn wait(&self, awaits_commit: bool, errand: Errand) {
@@ -76,7 +78,10 @@ impl Remote {
 
 impl<F: FrontEnd> Line<F> {
     pub fn post(&self, intent: impl FnOnce(&mut F, &mut Core) + Send + 'static) {
-        self.remote.post(|hub| drop(hub.with(intent)));
+        self.remote.post(|hub| {
+            // A front end that is off has nobody to tell.
+            let _ = hub.with(intent);
+        });
     }
 
     /// Runs on the loop, and returns once what it changed is stored.

@@ -21,15 +21,21 @@ impl Scanner {
             loop {
                 let (stamp, began) = (servers::stamp(), Instant::now());
                 let found = guarded(servers::all);
-                let error = found.as_ref().err().cloned();
-                error.iter().filter(|_| error != last_error).for_each(|it| log::error(&it.message));
-                last_error = error;
-                found.into_iter().for_each(|found| remote.post(|hub| hub.core.take_scan(found)));
+                if let Err(error) = &found
+                    && last_error.as_ref() != Some(error)
+                {
+                    log::error(&error.message);
+                }
+                last_error = found.as_ref().err().cloned();
+                if let Ok(found) = found {
+                    remote.post(|hub| hub.core.take_scan(found));
+                }
                 while wishes.recv_timeout(GLANCE_EVERY) == Err(RecvTimeoutError::Timeout)
                     && servers::stamp() == stamp
                     && began.elapsed() < SCAN_EVERY
                 {}
-                wishes.try_iter().for_each(drop);
+                // One scan serves all who have asked for one.
+                while wishes.try_recv().is_ok() {}
             }
         });
         Scanner(sender)

@@ -41,7 +41,7 @@ impl Core {
                 rest.split_once('-').filter(|_| !self.modes.seats.contains_key(&name) && Lock::is_held(&name))
             {
                 let id = SessionId(http::decode(id));
-                self.put_modes(&id, Modes { is_local: true, ..self.modes(&id) });
+                self.set_modes(&id, Modes { is_local: true, ..self.modes(&id) });
                 self.modes.seats.insert(name.clone(), id);
                 self.await_leaving(name);
             }
@@ -59,7 +59,7 @@ impl Core {
     fn note_leaving(&mut self, name: &String) {
         let left = self.modes.seats.remove(name);
         if let Some(id) = left.filter(|id| !self.modes.seats.values().any(|it| it == id)) {
-            self.put_modes(&id, Modes { is_local: false, ..self.modes(&id) });
+            self.set_modes(&id, Modes { is_local: false, ..self.modes(&id) });
         }
     }
 }

@@ -5,8 +5,9 @@ use std::time::Duration;
 use super::jobs::Stage;
 use super::{Job, JobId, JobNews, Notice, Remote, Task, guarded};
 use crate::error::{Error, Kind, Result, fail};
+use crate::launch::mcp;
 use crate::opencode::turn::{Answer, Order, Progress, Turn};
-use crate::opencode::{Attachment, Origin, Prompt, Reply, RequestId, Server, pending, undo};
+use crate::opencode::{Attachment, Origin, Prompt, Reply, RequestId, Server, Session, pending, undo};
 use crate::process;
 use crate::project::{Connection, ProjectSession, servers};
 
@@ -89,7 +90,7 @@ impl Work<'_> {
             _ => {}
         }
         if matches!(job.task, Task::Prompt { .. } | Task::Command(_)) {
-            crate::launch::mcp::prepare(server, session)?;
+            mcp::prepare(server, session)?;
         }
         let outcome = match &job.task {
             Task::Prompt { text, files } => {
@@ -116,7 +117,7 @@ impl Work<'_> {
         trouble.map_or(outcome, Err)
     }
 
-    fn change(&self, session: &crate::opencode::Session) -> Result<()> {
+    fn change(&self, session: &Session) -> Result<()> {
         let server = self.server;
         match &self.job.task {
             Task::Context(text) => server.add_context(session, &text.text()?),

@@ -194,7 +194,9 @@ impl<'a> Renderer<'a> {
     fn end_style(&mut self, style: EntityKind, range: Range<usize>) {
         match self.literal_delimiter(&style, range) {
             Some(delimiter) => self.write(delimiter),
-            None => drop(self.styles.pop()),
+            None => {
+                self.styles.pop();
+            }
         }
     }
 

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::typed::fence;
+use crate::text::fence;
 
 pub(super) fn markdown(block: &Value) -> String {
     if !block.is_object() {

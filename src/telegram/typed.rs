@@ -2,6 +2,7 @@
 
 use super::entity::{Entity, EntityKind, Span, to_spans};
 use crate::order;
+use crate::text::fence;
 
 pub(super) fn markdown(text: &str, entities: &[Entity]) -> String {
     let spans = as_typed(to_spans(text, entities));
@@ -54,12 +55,6 @@ fn style_delimiter(kind: &EntityKind) -> Option<&'static str> {
         EntityKind::Spoiler => Some("||"),
         _ => None,
     }
-}
-
-/// More backticks than any run of them in the code.
-pub fn fence(code: &str, at_least: usize) -> String {
-    let longest_run = code.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-    "`".repeat(at_least.max(longest_run + 1))
 }
 
 fn code_padding(code: &str) -> &'static str {

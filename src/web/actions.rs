@@ -177,7 +177,9 @@ fn retry(site: &Site, id: &SessionId, failed: JobId) -> Result<()> {
         };
         let mut again = job(session, before.task.clone());
         again.settings = before.settings.clone();
-        core.enqueue(again).map(|_| drop(web.failures.remove(&failed)))
+        core.enqueue(again)?;
+        web.failures.remove(&failed);
+        Ok(())
     })
 }
 

@@ -8,13 +8,13 @@ use super::requests::Site;
 use super::{Web, view};
 use crate::error::{Kind, Result};
 use crate::launch::find::{self, Found};
-use crate::log;
 use crate::opencode::changes::{self, FileChange};
 use crate::opencode::summary::Summary;
 use crate::opencode::{MessageId, Server, SessionId, undo};
 use crate::process::lock;
 use crate::project::{Project, ProjectSession, servers};
 use crate::runner::{Core, gateway};
+use crate::{log, text};
 
 const FIRST_PAGE: usize = 30;
 /// Enough to reach back to what the browser has. If not, it starts again.
@@ -164,5 +164,5 @@ pub fn undo_preview(site: &Site, body: &[u8]) -> Result<Value> {
     let server = locate(site, &id)?.1;
     let undo::Preview { prompt, files, changed_since } = undo::preview(&server, &server.session(&id)?)?;
     let files: Vec<_> = files.into_iter().map(|it| it.path).collect();
-    Ok(json!({"prompt": crate::text::one_line(&prompt, 120), "files": files, "changed_since": changed_since}))
+    Ok(json!({"prompt": text::one_line(&prompt, 120), "files": files, "changed_since": changed_since}))
 }

@@ -67,9 +67,12 @@ impl Bot {
             }
             Press::Choose(at, option) => {
                 let (is_multiple, slot) = (card.question(at)?.multiple, card.slots.get_mut(at)?);
-                let was_ticked = slot.ticks.remove(&option) && is_multiple;
-                slot.ticks.retain(|_| is_multiple);
-                slot.ticks.extend((!was_ticked).then_some(option));
+                if !is_multiple {
+                    slot.ticks.clear();
+                }
+                if !slot.ticks.remove(&option) {
+                    slot.ticks.insert(option);
+                }
                 (slot.own_words, slot.is_settled) = (None, !is_multiple);
                 at
             }
@@ -89,7 +92,9 @@ impl Bot {
                 let words = words.text("\n").italic(text::one_line(&question.text, 300));
                 (post.asks_reply, post.trace.is_reply_box) = (Some("Your answer".into()), true);
                 let before = card.slots.get_mut(at)?.reply_box.replace(self.outbox.show(post, words));
-                before.into_iter().for_each(|it| self.outbox.delete(it));
+                if let Some(post) = before {
+                    self.outbox.delete(post);
+                }
                 return Some("");
             }
         };
@@ -99,7 +104,9 @@ impl Bot {
 
     fn after_change(&mut self, id: &RequestId, at: usize) {
         let Some(card) = self.cards.table.get_mut(id) else { return };
-        card.slots.get_mut(at).and_then(|it| it.reply_box.take()).into_iter().for_each(|it| self.outbox.delete(it));
+        if let Some(post) = card.slots.get_mut(at).and_then(|it| it.reply_box.take()) {
+            self.outbox.delete(post);
+        }
         card.verdict = card.answers();
         if card.verdict.is_some() { self.cards.stir() } else { self.redraw(id, at) }
     }
@@ -140,7 +147,9 @@ impl Bot {
                 slot.settle_with(typed);
                 slot.ticks =
                     (0..question.options.len()).filter(|it| chosen.contains(&question.options[*it].label)).collect();
-                slot.own_words.take_if(|_| !slot.ticks.is_empty());
+                if !slot.ticks.is_empty() {
+                    slot.own_words = None;
+                }
                 self.after_change(&id, at);
                 return Ok(format!("✅ {}", text::one_line(&chosen.join(", "), 300)));
             }

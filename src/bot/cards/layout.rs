@@ -2,7 +2,7 @@
 
 use super::{Card, Press};
 use crate::bot::outbox::{Action, Key};
-use crate::opencode::{Asks, Entry, Item, Permission, Question, Reply, RequestId, ToolStatus};
+use crate::opencode::{Asks, Choice, Entry, Item, Permission, Question, Reply, RequestId, ToolStatus};
 use crate::telegram::Formatted;
 use crate::text::{self, is_invisible, visible};
 
@@ -134,7 +134,7 @@ fn permission_body(permission: &Permission) -> Formatted {
 }
 
 fn question_body(question: &Question, is_ticked: &dyn Fn(usize) -> bool) -> Formatted {
-    let line = |(at, option): (usize, &crate::opencode::Choice)| {
+    let line = |(at, option): (usize, &Choice)| {
         format!("\n{} {}. {}", if is_ticked(at) { "✅" } else { "⚪" }, at + 1, option.described())
     };
     let options: String = question.options.iter().enumerate().map(line).collect();

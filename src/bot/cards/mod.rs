@@ -3,14 +3,15 @@
 mod answering;
 mod layout;
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::answering::{Press, Wish};
 use super::Bot;
-use super::outbox::{Post, PostId};
+use super::access::Paired;
+use super::outbox::{Key, Post, PostId};
 use crate::error::{Kind, Result};
 use crate::opencode::pending::Pending;
 use crate::opencode::{Asks, Reply, RequestId};
@@ -53,7 +54,7 @@ struct Card {
 #[derive(Default, Serialize, Deserialize)]
 struct Slot {
     post: Option<PostId>,
-    ticks: std::collections::BTreeSet<usize>,
+    ticks: BTreeSet<usize>,
     own_words: Option<String>,
     is_settled: bool,
     /// The message that has opened the reply box.
@@ -130,7 +131,7 @@ impl Bot {
     fn place_for_card(&self, core: &Core, session: &ProjectSession) -> Option<Place> {
         let running = core.jobs_of(&session.id).filter(|(_, job)| job.has_started());
         let mut asked_in = running.filter_map(|(id, _)| self.errands.table.get(&id)).map(|it| it.place);
-        asked_in.find(|it| self.may_write(&super::access::Paired::now(), it.chat)).or_else(|| self.place_for(session))
+        asked_in.find(|it| self.may_write(&Paired::now(), it.chat)).or_else(|| self.place_for(session))
     }
 
     fn prepare_card(&mut self, core: &mut Core, pending: Pending) {
@@ -168,7 +169,7 @@ impl Bot {
             place,
             url: server.endpoint().url.clone(),
             session: ProjectSession::of(&asker.top),
-            title: crate::text::one_line(&format!("{}{helper}", asker.top.name), 160),
+            title: text::one_line(&format!("{}{helper}", asker.top.name), 160),
             excerpt,
             asks: request.asks,
             slots: std::iter::repeat_with(Slot::default).take(count).collect(),
@@ -188,7 +189,9 @@ impl Bot {
                     "The change to approve.",
                 ));
             }
-            card.annexes.extend(card.annex(at).into_iter().flat_map(|it| self.outbox.say(post.clone().silent(), it)));
+            if let Some(annex) = card.annex(at) {
+                card.annexes.extend(self.outbox.say_all(post.clone().silent(), annex));
+            }
             let post =
                 if at == 0 { post.unasked() } else { post.silent() }.keys(self.card_keys(&card, &request.id, at));
             card.slots[at].post = Some(self.outbox.show(post, card.face(at)));
@@ -196,7 +199,7 @@ impl Bot {
         self.cards.table.insert(request.id, card);
     }
 
-    fn card_keys(&self, card: &Card, id: &RequestId, at: usize) -> Vec<Vec<super::outbox::Key>> {
+    fn card_keys(&self, card: &Card, id: &RequestId, at: usize) -> Vec<Vec<Key>> {
         let mut keys = card.keys(id, at, &self.settings.quick_replies);
         keys.extend(self.app.keys(card.place.chat, "Open the session", Some(&card.session.id)));
         keys
@@ -226,17 +229,22 @@ impl Bot {
             self.outbox.say(Post::to(card.place), format!("⚠️ Your answer came too late: {error}."));
             return self.close_card(id, false);
         }
-        (card.verdict, card.trouble) = (None, Some(crate::text::one_line(&error.message, 300)));
-        (0..card.slots.len()).for_each(|at| self.redraw(id, at));
+        (card.verdict, card.trouble) = (None, Some(text::one_line(&error.message, 300)));
+        for at in 0..card.slots.len() {
+            self.redraw(id, at);
+        }
     }
 
     fn close_card(&mut self, id: &RequestId, was_answered_here: bool) {
         let Some(card) = self.cards.table.remove(id) else { return };
         for (at, slot) in card.slots.iter().enumerate() {
-            slot.reply_box.into_iter().for_each(|it| self.outbox.delete(it));
+            if let Some(post) = slot.reply_box {
+                self.outbox.delete(post);
+            }
             match slot.post {
                 Some(post) if was_answered_here => self.outbox.finish(post, card.record(at)),
-                other => other.into_iter().for_each(|it| self.outbox.delete(it)),
+                Some(post) => self.outbox.delete(post),
+                None => {}
             }
         }
         for annex in card.annexes {

@@ -53,7 +53,7 @@ fn set_modes(visit: &Visit, change: impl FnOnce(&mut Modes) -> &'static str + Se
     then(move |scene| {
         let mut modes = scene.core.modes(&session.id);
         scene.say(change(&mut modes));
-        scene.core.set_modes(&session, modes);
+        scene.core.set_modes(&session.id, modes);
         Ok(())
     })
 }

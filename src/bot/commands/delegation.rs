@@ -1,6 +1,6 @@
 //! `/delegation`: the session's background tasks, each with a button that cancels it.
 
-use super::parse::after_keyword;
+use super::parse::{after_keyword, session_id};
 use super::usage;
 use crate::bot::visit::{Ending, Visit, say, tell};
 use crate::error::{Result, fail};
@@ -34,8 +34,7 @@ pub fn delegation(visit: &Visit, arguments: &str) -> Result<Ending> {
 }
 
 fn cancel(visit: &Visit, mut tasks: Vec<Summary>, which: &str) -> Result<Ending> {
-    // A phone may have given either a capital.
-    tasks.retain(|it| which.eq_ignore_ascii_case("all") || it.id.0 == which.replacen("Ses_", "ses_", 1));
+    tasks.retain(|it| which.eq_ignore_ascii_case("all") || it.id == session_id(which));
     let active: Vec<_> = tasks.iter().filter(|it| it.status.is_active()).map(|it| it.id.clone()).collect();
     match (&tasks[..], active.is_empty()) {
         ([], _) => fail!("this session has no task '{which}'; /delegation lists them"),

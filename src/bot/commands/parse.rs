@@ -1,5 +1,6 @@
 //! Reads commands as a phone types them: in any letter case, with curly quotes and long dashes.
 
+use crate::opencode::SessionId;
 use crate::telegram::User;
 
 /// Stands for the message that was replied to, else the last one.
@@ -81,6 +82,11 @@ pub fn without_switch(text: &str, name: &str) -> (String, bool) {
     let is_it = |word: &&str| flag_name(word.trim_end()).is_some_and(|it| it.eq_ignore_ascii_case(name));
     let (found, kept): (Vec<_>, Vec<_>) = text.split_inclusive(char::is_whitespace).partition(is_it);
     (kept.concat().trim().into(), !found.is_empty())
+}
+
+/// A phone may have given it a capital.
+pub fn session_id(typed: &str) -> SessionId {
+    SessionId(typed.replacen("Ses_", "ses_", 1))
 }
 
 pub fn repeats(text: &str) -> bool {

@@ -7,7 +7,9 @@ use super::help::NO_ROOT;
 use super::parse::{after_keyword, unquoted, without_switch};
 use super::{the_one, usage};
 use crate::bot::Bot;
-use crate::bot::visit::{Ending, Visit, then};
+use crate::bot::conversations::reconnected;
+use crate::bot::outbox::Post;
+use crate::bot::visit::{Ending, Visit, say, then};
 use crate::error::{Context, Result, fail, if_found};
 use crate::opencode::{Session, sessions};
 use crate::project::{self, Listed, Project, ProjectSession, Served, files, registry, servers};
@@ -40,12 +42,7 @@ pub fn live_address(project: &Project) -> Option<String> {
 }
 
 fn base_name(listed: &Listed) -> &str {
-    let name = listed.directory.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
-    listed
-        .directory
-        .split_once(":/")
-        .filter(|_| !listed.directory.starts_with('/'))
-        .map_or(name, |(machine, _)| machine)
+    project::name_of(&listed.directory)
 }
 
 /// By the whole path, else by the base name.
@@ -161,8 +158,8 @@ pub fn import(line: &Line<Bot>, place: Place, directory: &str) {
             if bot.conversations.table.contains_key(&place) || bot.check_free(place, &project).is_err() {
                 return Ok(());
             }
-            let words = Formatted::plain("✅ Reconnected to ").code(&project.directory).text(" at ").code(address);
-            bot.outbox.say(crate::bot::outbox::Post::to(place).silent(), words);
+            let words = reconnected(&project, &address);
+            bot.outbox.say(Post::to(place).silent(), words);
             bot.connect(core, place, project, &session)
         })?
     };
@@ -241,9 +238,7 @@ pub fn resurrect(visit: &Visit, path: &str) -> Result<Ending> {
         false => project::serve(&project, false, &log::info)?,
     };
     if keeps_out {
-        return crate::bot::visit::say(
-            Formatted::plain("✅ ").code(&project.root).text(" is back, at ").code(served.address),
-        );
+        return say(Formatted::plain("✅ ").code(&project.root).text(" is back, at ").code(served.address));
     }
     let kept = own.map(|it| if_found(served.server.session(&it.session.id))).transpose()?.flatten();
     let project = own.filter(|_| kept.is_some()).map_or(project, |it| it.session.project.clone());

@@ -62,7 +62,9 @@ pub fn queue(visit: &Visit, text: &str) -> Result<Ending> {
         Some(position) => say(format!("📥 That message is queued already, at position {position}.")),
         None if last.is_some_and(|it| it.was_queued && meant.is_some() && it.id == meant) => {
             then(|scene| {
-                scene.conversation()?.last.iter_mut().for_each(|it| it.was_queued = false);
+                if let Some(last) = &mut scene.conversation()?.last {
+                    last.was_queued = false;
+                }
                 scene.say("📥 That message was queued by itself, and has gone to the agent. Repeat this to send it once more.");
                 Ok(())
             })

@@ -2,11 +2,11 @@
 
 use super::parse::{after_keyword, unquoted};
 use super::usage;
-use crate::bot::directives;
 use crate::bot::errands::{self, Errand, Purpose};
 use crate::bot::outbox::{Action, Key};
 use crate::bot::said::Said;
 use crate::bot::visit::{Ending, Visit, say, tell, then};
+use crate::bot::{directives, prompt};
 use crate::error::{Result, fail};
 use crate::launch::merge::Landing;
 use crate::opencode::changes::{self, FileChange};
@@ -88,7 +88,7 @@ pub fn undo(visit: &Visit, arguments: &str) -> Result<Ending> {
     let undo::Preview { prompt, files, changed_since } = undo::preview(&server, &server.session(&session.id)?)?;
     let shown =
         text::short_id(&format!("{prompt}{changed_since:?}{:?}", files.iter().map(|it| &it.patch).collect::<Vec<_>>()));
-    let turn = text::one_line(prompt.strip_prefix(crate::bot::prompt::PREFIX).unwrap_or(&prompt), 80);
+    let turn = text::one_line(prompt.strip_prefix(prompt::PREFIX).unwrap_or(&prompt), 80);
     match after_keyword(arguments, CONFIRMED) {
         Some(confirmed) if confirmed != shown => {
             fail!("⚠️ Things have changed since I asked, so nothing was undone. Use /undo again.")

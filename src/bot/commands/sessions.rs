@@ -1,12 +1,12 @@
 //! Listing, switching, making and renaming sessions.
 
-use super::parse::{after_keyword, unquoted};
+use super::parse::{after_keyword, session_id, unquoted};
 use super::{the_one, usage};
 use crate::bot::visit::{Ending, Visit, say, then};
 use crate::calendar::Date;
 use crate::error::{Result, fail, if_found};
 use crate::opencode::{NewSession, Server, Session, SessionId, sessions};
-use crate::project::{Connection, ProjectSession};
+use crate::project::{Connection, Project, ProjectSession};
 use crate::telegram::Formatted;
 use crate::{log, text};
 
@@ -73,7 +73,7 @@ pub fn session(visit: &Visit, arguments: &str) -> Result<Ending> {
     }
     let by_id = match name.parse::<usize>() {
         Ok(number) => numbered(visit, &server, &active.id, number)?,
-        Err(_) => name.starts_with("ses_").then(|| SessionId(name.into())),
+        Err(_) => Some(session_id(name)).filter(|it| it.0.starts_with("ses_")),
     };
     let found = match by_id {
         Some(id) => server.session(&id)?,
@@ -135,7 +135,7 @@ pub fn fork(visit: &Visit, name: &str) -> Result<Ending> {
 
 fn switch(visit: &Visit, server: &Server, session: Session, opening: &str) -> Result<Ending> {
     let conversation = visit.conversation()?;
-    let project = crate::project::Project { directory: session.directory.clone(), root: conversation.root().into() };
+    let project = Project { directory: session.directory.clone(), root: conversation.root().into() };
     if conversation.is_owner {
         show(&server.at(&session.directory), &session);
     }

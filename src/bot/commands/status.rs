@@ -9,6 +9,7 @@ use crate::error::{Kind, Result};
 use crate::project::ProjectSession;
 use crate::runner::Core;
 use crate::telegram::{Formatted, Place};
+use crate::text;
 
 const FRESH: Duration = Duration::from_secs(2);
 
@@ -28,7 +29,9 @@ pub fn status(visit: &Visit, _: &str) -> Result<Ending> {
             scene.core.spawn(move || {
                 let glance = summaries::glance(&line, &session);
                 line.post(move |bot, core| {
-                    glance.is_err().then(|| bot.summaries.forget(&session.id));
+                    if glance.is_err() {
+                        bot.summaries.forget(&session.id);
+                    }
                     match bot.describe(core, place, &session, &glance) {
                         same if same == words => bot.outbox.let_go(shown),
                         other => bot.outbox.finish(shown, other),
@@ -51,7 +54,7 @@ impl Bot {
                 return words.text("\n❌ Its session is gone. /sessions lists the others, and /session new makes one.");
             }
             Err(error) => {
-                let why = crate::text::one_line(&error.message, 500);
+                let why = text::one_line(&error.message, 500);
                 return words
                     .text(format!("\nStatus: ❌ unreachable ({why})\nQueued: {queued}\n/resurrect restarts it."));
             }
@@ -71,7 +74,7 @@ impl Bot {
             .text("\nURL: ")
             .code(address)
             .text(format!("\nStatus: {state}\nSession: "))
-            .bold(crate::text::one_line(&summary.session.name, 200))
+            .bold(text::one_line(&summary.session.name, 200))
             .text(format!("\nAgent: {agent}\nModel: "))
             .code(model)
             .text(format!(

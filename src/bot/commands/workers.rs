@@ -1,19 +1,19 @@
 //! Sessions that work in the background.
 
+use std::cell::RefCell;
 use std::path::Path;
 
-use super::parse::{after_keyword, first_value, first_word, flag_name, unquoted};
+use super::parse::{after_keyword, first_value, first_word, flag_name, session_id, unquoted};
 use super::{choices, projects, the_one, usage};
 use crate::bot::conversations::Notify;
 use crate::bot::outbox::Post;
 use crate::bot::visit::{Ending, Visit, say, tell, then};
 use crate::error::{Result, fail};
 use crate::launch::{self, Launched, Plan, Stop, mcp};
-use crate::opencode::SessionId;
 use crate::opencode::access::McpStatus;
 use crate::project::{self, Project, ProjectSession};
 use crate::telegram::{Formatted, Place};
-use crate::{log, text};
+use crate::{config, log, text};
 
 pub fn launch(visit: &Visit, arguments: &str) -> Result<Ending> {
     let plan = plan(visit, arguments)?;
@@ -23,14 +23,16 @@ pub fn launch(visit: &Visit, arguments: &str) -> Result<Ending> {
     // First, so that it is there for the session's first question. Without the right to make one, this chat will do.
     let has_topics = visit.said.is_forum || (!chat.is_group() && visit.me.has_topics_enabled);
     let topic = has_topics.then(|| api.create_topic(chat, &text::one_line(&plan.prompt.text, 50)).ok()).flatten();
-    let notes = std::sync::Mutex::new(String::new());
-    let note = |line: String| notes.lock().iter_mut().for_each(|it| it.push_str(&format!("\n{line}")));
+    let notes = RefCell::new(String::new());
+    let note = |line: String| notes.borrow_mut().push_str(&format!("\n{line}"));
     let Launched { record, .. } = launch::start(&plan, &note).inspect_err(|_| {
-        // If it stays, it is only an empty topic.
-        let _ = topic.map(|it| api.delete_topic(chat, it));
+        if let Some(topic) = topic {
+            // If it stays, it is only an empty topic.
+            let _ = api.delete_topic(chat, topic);
+        }
     })?;
     let words = Formatted::plain("🚀 Launched ").bold(&record.title).text(" in ").code(&record.directory);
-    let words = words.text("\n").code(&record.id.0).text(notes.into_inner().unwrap_or_default());
+    let words = words.text("\n").code(&record.id.0).text(notes.into_inner());
     let session = ProjectSession { project: record.project(), id: record.id };
     then(move |scene| {
         let (post, bot) = (scene.reply().about(Some(session.clone())), &mut *scene.bot);
@@ -88,10 +90,7 @@ fn named_project(visit: &Visit, name: &str) -> Result<Option<Project>> {
         return Ok(Some(Project::rooted_at(&the_one("server", name, found, &|it| it.directory.clone())?.directory)));
     }
     let below_root = projects::below_root(visit, name).ok().filter(|it| Path::new(it).is_dir());
-    if below_root.is_none()
-        && name.starts_with(['/', '~'])
-        && crate::config::home().join(name.trim_start_matches("~/")).is_dir()
-    {
+    if below_root.is_none() && name.starts_with(['/', '~']) && config::expand_tilde(name).is_dir() {
         fail!("{name} is neither a known project nor below TGAGENTP_ROOT; /servers lists the known ones");
     }
     Ok(below_root.map(|it| Project::rooted_at(&it)))
@@ -104,8 +103,7 @@ pub fn kill(visit: &Visit, id: &str) -> Result<Ending> {
         ("", None) => fail!(
             "ℹ️ Usage: /kill ID, or /kill as a reply to one of the session's messages. To stop a turn, use /cancel."
         ),
-        // A phone may have given it a capital.
-        (typed, _) => SessionId(typed.replacen("Ses_", "ses_", 1)),
+        (typed, _) => session_id(typed),
     };
     // A session that cannot be reached keeps its queue.
     let found = launch::find::session(&id, &log::info)?;

@@ -11,8 +11,10 @@ pub use self::post::{Action, Key, Post, PostId, Trace};
 use self::sending::Lane;
 use super::said::Replied;
 use crate::error::Result;
+use crate::project::ProjectSession;
 use crate::store::{Batch, Blob, Journal, Table};
 use crate::telegram::{ChatId, Formatted, MessageId, Place};
+use crate::text;
 
 /// A longer text goes as its start and a file.
 pub const MOST_PIECES: usize = 5;
@@ -42,7 +44,7 @@ impl Outbox {
             lanes.entry(post.place.chat).or_default().queue.push(*id);
         }
         // Old messages still have buttons, so no id may come again.
-        let last_id = posts.keys().last().map_or(0, |it| it.0).max(crate::text::now_ms() * 100);
+        let last_id = posts.keys().last().map_or(0, |it| it.0).max(text::now_ms() * 100);
         Ok(Outbox { posts, traces: journal.table("bot.traces")?, lanes, last_id })
     }
 
@@ -52,8 +54,12 @@ impl Outbox {
     }
 
     /// A text of any length.
-    pub fn say(&mut self, post: Post, words: impl Into<Formatted>) -> Vec<PostId> {
-        let words = words.into();
+    pub fn say(&mut self, post: Post, words: impl Into<Formatted>) {
+        self.say_all(post, words.into());
+    }
+
+    /// As `say`, for a caller that will take the messages back.
+    pub fn say_all(&mut self, post: Post, words: Formatted) -> Vec<PostId> {
         self.say_pieces(post, words.split(), || ("message.txt".into(), Blob::Inline(words.text)))
     }
 
@@ -84,7 +90,7 @@ impl Outbox {
     }
 
     pub fn send_file(&mut self, post: Post, name: &str, content: Blob, caption: &str) -> PostId {
-        let caption = Formatted::plain(crate::text::start_of(caption, 500));
+        let caption = Formatted::plain(text::start_of(caption, 500));
         self.put(post, Due::File { name: name.into(), content, caption })
     }
 
@@ -93,7 +99,9 @@ impl Outbox {
         let id = PostId(self.last_id);
         if !post.keys.is_empty() {
             let loose = self.posts.keys_where(|it| !it.is_kept && it.due.is_none());
-            loose.iter().rev().skip(MOST_WITH_KEYS).for_each(|old| drop(self.posts.remove(old)));
+            for old in loose.iter().rev().skip(MOST_WITH_KEYS) {
+                self.posts.remove(old);
+            }
         }
         self.posts.insert(id, post);
         self.change(id, |post| post.due = Some(due));
@@ -157,7 +165,7 @@ impl Outbox {
         PostId::in_button(data).is_some_and(|(id, _)| self.posts.contains_key(&id))
     }
 
-    pub fn session_behind(&self, id: PostId) -> Option<crate::project::ProjectSession> {
+    pub fn session_behind(&self, id: PostId) -> Option<ProjectSession> {
         self.posts.get(&id)?.trace.session.clone()
     }
 

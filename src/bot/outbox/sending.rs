@@ -6,7 +6,7 @@ use super::post::Due;
 use super::{Outbox, Post, PostId, Sent};
 use crate::bot::access::Paired;
 use crate::bot::{Bot, legacy};
-use crate::runner::Core;
+use crate::runner::{Core, guarded};
 use crate::telegram::{Api, ChatId, Error, Formatted, MessageId, Place, SendOptions};
 use crate::tmux::desk;
 use crate::{log, text};
@@ -35,7 +35,9 @@ pub(super) struct Lane {
 
 impl Lane {
     pub fn note_due(&mut self, id: PostId) {
-        self.flight.iter_mut().filter(|it| it.0 == id).for_each(|it| it.1 = true);
+        if let Some((flying, is_revised)) = &mut self.flight {
+            *is_revised |= *flying == id;
+        }
         if !self.queue.contains(&id) {
             self.queue.push(id);
         }
@@ -73,13 +75,17 @@ impl Outbox {
 
     /// Telegram is back.
     pub fn retry_now(&mut self) {
-        self.lanes.values_mut().for_each(|it| drop(it.paused.take_if(|(_, why)| matches!(why, Error::Transient(_)))));
+        for lane in self.lanes.values_mut() {
+            lane.paused.take_if(|(_, why)| matches!(why, Error::Transient(_)));
+        }
     }
 
     /// Somebody has written there, so it no longer blocks the bot.
     pub fn reopen(&mut self, chat: ChatId) {
         let lane = self.lanes.get_mut(&chat);
-        lane.and_then(|it| it.paused.take_if(|(_, why)| matches!(why, Error::ChatUnreachable(_))));
+        if let Some(lane) = lane {
+            lane.paused.take_if(|(_, why)| matches!(why, Error::ChatUnreachable(_)));
+        }
     }
 
     /// The post that each free chat should get now.
@@ -137,7 +143,7 @@ impl Bot {
                 let would_ring = post.spares_the_desk && !post.is_silent && post.message.is_none();
                 let is_hushed = would_ring && desk::was_typed_in(settings.quiet);
                 post.is_silent |= is_hushed;
-                let outcome = crate::runner::guarded(|| Ok(send(&settings.api, id, &post, place)));
+                let outcome = guarded(|| Ok(send(&settings.api, id, &post, place)));
                 let outcome = outcome.unwrap_or_else(|bug| Err(Error::Refused(bug.message)));
                 if let (Ok(_), Some(Due::Text(words))) = (&outcome, &post.due) {
                     legacy::log_message(&settings, "out", chat, None, &words.text);
@@ -165,7 +171,9 @@ impl Bot {
                 let is_new = post.message.replace(message).is_none();
                 let digest =
                     if let Some(Due::Text(it)) = &post.due { text::short_id(it.text.trim()) } else { String::new() };
-                post.due.take_if(|_| !is_revised);
+                if !is_revised {
+                    post.due = None;
+                }
                 lane.newest = lane.newest.max(Some(message));
                 // To the back, so that one busy post does not starve the others.
                 lane.queue.retain(|it| *it != id);
@@ -199,13 +207,16 @@ impl Bot {
             }
             // The user has deleted it, but its buttons are still needed.
             Err(Error::MessageGone) if post.is_kept && !post.is_minor => post.message = None,
-            Err(Error::MessageGone) => drop(posts.remove(&id)),
+            Err(Error::MessageGone) => {
+                posts.remove(&id);
+            }
             Err(why) => {
                 log::error(format!("Telegram refused a message for chat {chat}: {why}"));
                 let is_apology = matches!(&post.due, Some(Due::Text(it)) if it.text.starts_with(APOLOGY));
-                match post.message.is_some() || post.is_minor || is_apology {
-                    true => drop(post.due.take_if(|_| !is_revised)),
-                    false => (post.due, post.asks_reply) = (Some(Due::Text(format!("{APOLOGY}{why}").into())), None),
+                if post.message.is_none() && !post.is_minor && !is_apology {
+                    (post.due, post.asks_reply) = (Some(Due::Text(format!("{APOLOGY}{why}").into())), None);
+                } else if !is_revised {
+                    post.due = None;
                 }
             }
         }

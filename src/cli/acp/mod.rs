@@ -21,10 +21,10 @@ use serde_json::{Value, json};
 
 use self::content::Block;
 use self::open::{McpServer, Open};
-use self::peer::{Abilities, Fault, INVALID_PARAMS, INVALID_REQUEST, Message, NOT_JSON, Peer, UNKNOWN_METHOD, locked};
+use self::peer::{Abilities, Fault, INVALID_PARAMS, INVALID_REQUEST, Message, NOT_JSON, Peer, UNKNOWN_METHOD};
 use super::flags::{Command, Parsed};
 use super::print;
-use crate::calendar::Date;
+use crate::calendar;
 use crate::error::{Error, Kind, Result, if_found};
 use crate::opencode::{NewSession, Server, Session, SessionId, sessions};
 use crate::project::{Connection, Target};
@@ -72,9 +72,11 @@ pub fn run(parsed: &Parsed) -> Result<()> {
         workers.retain(|it| !it.is_finished());
         workers.extend(agent.take(line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii()));
     }
-    locked(&agent.sessions).values().for_each(|it| it.cancel());
+    for open in process::lock(&agent.sessions).values() {
+        open.cancel();
+    }
     let has_ended = process::poll(ABORT_PATIENCE, || workers.iter().all(JoinHandle::is_finished).then_some(()));
-    locked(&agent.sessions).values().try_for_each(|it| it.disconnect_tools())?;
+    process::lock(&agent.sessions).values().try_for_each(|it| it.disconnect_tools())?;
     has_ended.ok_or_else(|| Error::failed("OpenCode has not confirmed the abort, so a turn may still be running"))
 }
 
@@ -179,11 +181,11 @@ impl Agent {
 
     fn keep(&self, session: &Session, tools: Vec<McpServer>) -> Arc<Open> {
         let open = || Arc::new(Open::new(self.peer.clone(), session, tools));
-        locked(&self.sessions).entry(session.id.clone()).or_insert_with(open).clone()
+        process::lock(&self.sessions).entry(session.id.clone()).or_insert_with(open).clone()
     }
 
     fn opened(&self, params: &Params) -> Result<Arc<Open>> {
-        let found = params.session_id.as_ref().and_then(|id| locked(&self.sessions).get(id).cloned());
+        let found = params.session_id.as_ref().and_then(|id| process::lock(&self.sessions).get(id).cloned());
         found.ok_or_else(|| Error::new(Kind::NotFound, "that session is not open; use session/new or session/load"))
     }
 }
@@ -196,7 +198,7 @@ fn list(cwd: Option<PathBuf>) -> Result<Value> {
     let row = |session: &Session| {
         // An editor keeps the sessions whose directory is spelt as its own.
         let cwd = cwd.as_deref().and_then(|it| it.to_str()).unwrap_or(&session.directory);
-        let updated = format!("{}Z", Date::utc(session.updated)).replace(' ', "T");
+        let updated = calendar::iso(session.updated);
         json!({"sessionId": session.id, "cwd": cwd, "title": session.name, "updatedAt": updated})
     };
     Ok(json!({"sessions": sessions::all(&connect(cwd.clone())?)?.iter().map(row).collect::<Vec<_>>()}))

@@ -6,12 +6,13 @@ use std::sync::{Arc, Mutex};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::peer::{Peer, locked};
+use super::peer::Peer;
 use super::updates;
 use crate::error::{Result, fail, if_found};
 use crate::opencode::access::{McpProgram, McpStatus};
 use crate::opencode::turn::{Handle, Turn};
 use crate::opencode::{Change, Entry, Event, Item, MessageId, Server, Session, SessionId, StepEnd, Watcher, history};
+use crate::process;
 
 /// One that the editor offers. Those without a command are of kinds that we do not announce.
 #[derive(Deserialize)]
@@ -69,17 +70,17 @@ impl Open {
 
     /// `None` while the editor has another turn here.
     pub fn begin(&self) -> Option<(Turn, Arc<Running>)> {
-        let (turn, mut slot) = (Turn::default(), locked(&self.running));
+        let (turn, mut slot) = (Turn::default(), process::lock(&self.running));
         let running = Running { handle: turn.handle(), is_submitted: false.into(), is_cancelled: false.into() };
         slot.is_none().then(|| (turn, slot.insert(running.into()).clone()))
     }
 
     pub fn end(&self) {
-        *locked(&self.running) = None;
+        *process::lock(&self.running) = None;
     }
 
     pub fn cancel(&self) {
-        if let Some(running) = &*locked(&self.running) {
+        if let Some(running) = &*process::lock(&self.running) {
             running.is_cancelled.store(true, Ordering::Relaxed);
             running.handle.cancel();
         }
@@ -87,7 +88,7 @@ impl Open {
 
     /// Shows the turns that others run here, step by step as they end.
     pub fn watch(self: &Arc<Open>, server: &Server) {
-        let mut watched = locked(&self.watched);
+        let mut watched = process::lock(&self.watched);
         if watched.as_ref().is_some_and(|(known, _)| known.endpoint() == server.endpoint()) {
             return;
         }
@@ -108,12 +109,12 @@ impl Open {
     }
 
     pub fn replay(&self, server: &Server) -> Result<()> {
-        self.show_after(server, None).map(|newest| *locked(&self.shown) = newest)
+        self.show_after(server, None).map(|newest| *process::lock(&self.shown) = newest)
     }
 
     pub fn catch_up(&self, server: &Server) -> Result<()> {
-        let mut shown = locked(&self.shown);
-        if !locked(&self.running).as_ref().is_some_and(|it| it.is_submitted.load(Ordering::Relaxed)) {
+        let mut shown = process::lock(&self.shown);
+        if !process::lock(&self.running).as_ref().is_some_and(|it| it.is_submitted.load(Ordering::Relaxed)) {
             *shown = self.show_after(server, shown.as_ref())?;
         }
         Ok(())
@@ -130,7 +131,9 @@ impl Open {
         let last_step = entries.iter().rposition(|it| matches!(it.item, Item::Step(_)));
         let is_running = |&at: &usize| matches!(&entries[at].item, Item::Step(step) if step.end == StepEnd::Running);
         entries.truncate(last_step.filter(is_running).unwrap_or(entries.len()));
-        entries.iter().flat_map(|it| updates::of_entry(it, &self.directory)).for_each(|it| self.update(it));
+        for update in entries.iter().flat_map(|it| updates::of_entry(it, &self.directory)) {
+            self.update(update);
+        }
         Ok(entries.pop().or_else(|| shown.cloned()))
     }
 
@@ -138,7 +141,7 @@ impl Open {
     pub fn pass(&self, server: &Server, last: Option<&MessageId>) -> Result<()> {
         let mut entries = server.history(&self.id, 8, None)?.entries;
         entries.truncate(entries.iter().position(|it| Some(&it.id) == last).map_or(entries.len(), |at| at + 1));
-        *locked(&self.shown) = entries.pop();
+        *process::lock(&self.shown) = entries.pop();
         Ok(())
     }
 
@@ -152,7 +155,7 @@ impl Open {
     }
 
     pub fn disconnect_tools(&self) -> Result<()> {
-        let Some((server, _)) = &*locked(&self.watched) else { return Ok(()) };
+        let Some((server, _)) = &*process::lock(&self.watched) else { return Ok(()) };
         match self.tools.iter().try_for_each(|it| if_found(server.disconnect_mcp(&it.own_name())).map(drop)) {
             Err(error) if error.is_connection() => Ok(()),
             other => other,

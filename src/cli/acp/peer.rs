@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock};
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use crate::cli::print;
 use crate::error::{Error, Kind};
 use crate::opencode::SessionId;
+use crate::process;
 
 pub const NOT_JSON: i32 = -32700;
 pub const INVALID_REQUEST: i32 = -32600;
@@ -84,20 +85,21 @@ impl Peer {
     /// Gives the request's id. `on_response` runs on the thread that `settle` is called on.
     pub fn ask(&self, method: &str, params: Value, on_response: OnResponse) -> u64 {
         let id = self.asked.fetch_add(1, Ordering::Relaxed);
-        locked(&self.awaited).insert(id, on_response);
+        process::lock(&self.awaited).insert(id, on_response);
         send(json!({"id": id, "method": method, "params": params}));
         id
     }
 
     /// Takes back a request, unless it has had its response.
     pub fn withdraw(&self, id: u64) {
-        if locked(&self.awaited).remove(&id).is_some() {
+        if process::lock(&self.awaited).remove(&id).is_some() {
             send(json!({"method": "$/cancel_request", "params": {"requestId": id}}));
         }
     }
 
     pub fn settle(&self, response: Message) {
-        let awaited = response.id.as_ref().and_then(Value::as_u64).and_then(|id| locked(&self.awaited).remove(&id));
+        let awaited =
+            response.id.as_ref().and_then(Value::as_u64).and_then(|id| process::lock(&self.awaited).remove(&id));
         if let Some(on_response) = awaited {
             on_response(response);
         }
@@ -108,9 +110,4 @@ fn send(mut message: Value) {
     message["jsonrpc"] = "2.0".into();
     // An editor that has gone away has closed our input too, which ends us.
     let _ = print::json(&message);
-}
-
-/// A panic costs one request, and leaves these maps whole.
-pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

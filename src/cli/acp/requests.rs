@@ -62,11 +62,15 @@ impl Requests {
     }
 
     pub fn withdraw(&mut self, id: &RequestId) {
-        self.offered.remove(id).into_iter().for_each(|it| self.turn.open.peer.withdraw(it));
+        if let Some(offer) = self.offered.remove(id) {
+            self.turn.open.peer.withdraw(offer);
+        }
     }
 
     pub fn finish(self) -> Option<Error> {
-        self.offered.into_values().for_each(|it| self.turn.open.peer.withdraw(it));
+        for offer in self.offered.into_values() {
+            self.turn.open.peer.withdraw(offer);
+        }
         self.turn.verdict.get().cloned()
     }
 }

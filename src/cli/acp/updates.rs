@@ -5,6 +5,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use crate::opencode::{Entry, Item, MessageId, ToolCall, ToolStatus};
+use crate::text::fence;
 
 pub const AGENT: &str = "agent_message_chunk";
 pub const THOUGHT: &str = "agent_thought_chunk";
@@ -65,7 +66,7 @@ fn kind_of(tool: &str) -> &'static str {
 
 /// A tool call's content. Editors read it as Markdown, so it gets a fence that nothing in it can close.
 pub fn verbatim(language: &str, text: &str) -> Value {
-    let fence = "`".repeat(text.split(|c| c != '`').map(str::len).fold(2, usize::max) + 1);
+    let fence = fence(text, 3);
     let fenced = format!("{fence}{language}\n{}\n{fence}", text.trim_end_matches('\n'));
     json!({"type": "content", "content": {"type": "text", "text": fenced}})
 }

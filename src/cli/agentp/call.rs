@@ -17,7 +17,7 @@ use crate::cli::print;
 use crate::error::{Error, Kind, Result, fail, if_found};
 use crate::opencode::turn::{Answer, Handle, Progress, Turn};
 use crate::opencode::{Activity, Asks, Prompt, Reply, Request, Server, Session, ToolStatus};
-use crate::{process, text, threads, tmux};
+use crate::{process, project, text, threads, tmux};
 
 const REDRAW: Duration = Duration::from_millis(250);
 const ABORT_PATIENCE: Duration = Duration::from_secs(15);
@@ -152,8 +152,13 @@ impl Call {
     /// A request that a chat shows gets another spell of patience.
     fn waits_for_phone(&mut self, reason: &Error) -> bool {
         let is_unanswered = reason.kind == Kind::Refused && self.stopping.is_none();
-        let shown = self.open.first_mut().filter(|(it, _)| is_unanswered && bridge::shows(&it.request.id));
-        shown.map(|(_, since)| *since = Instant::now()).is_some()
+        match self.open.first_mut() {
+            Some((interview, since)) if is_unanswered && bridge::shows(&interview.request.id) => {
+                *since = Instant::now();
+                true
+            }
+            _ => false,
+        }
     }
 
     /// A second Ctrl-C or the end of our patience. `timeout` and shells send a signal twice, but at once.
@@ -214,7 +219,9 @@ impl Call {
                 self.emit(&json!({"type": "settled", "id": id}))?;
                 match self.open.iter().position(|(it, _)| it.request.id == id) {
                     Some(0) => self.next_request(Some("That was answered elsewhere.")),
-                    Some(at) => drop(self.open.remove(at)),
+                    Some(at) => {
+                        self.open.remove(at);
+                    }
                     None => {}
                 }
             }
@@ -230,12 +237,8 @@ impl Call {
                 return self.screen.stream(step, text);
             }
             _ if !self.open.is_empty() => return Ok(()),
-            Activity::Text { .. } => "writing".into(),
-            Activity::Reasoning { .. } => "thinking".into(),
-            Activity::Tool { name, detail, status: ToolStatus::Running, .. } => format!("{name} {detail}"),
-            Activity::Tool { .. } => "waiting for the model".into(),
-            Activity::Retry { attempt, reason } => format!("retry {attempt}: {reason}"),
-            Activity::Compaction => "compacting the session".into(),
+            Activity::Tool { status: ToolStatus::Completed | ToolStatus::Error, .. } => "waiting for the model".into(),
+            _ => activity.doing(),
         };
         self.screen.set_status(status);
         Ok(())
@@ -274,7 +277,7 @@ impl Call {
             }
             None => {
                 let directory = self.chosen.as_ref().map_or("", |(_, session)| &session.directory);
-                tmux::announce(&format!("agentp in {}: {waiting}", directory.rsplit('/').next().unwrap_or_default()));
+                tmux::announce(&format!("agentp in {}: {waiting}", project::name_of(directory)));
                 self.screen.set_status(waiting);
             }
         }
@@ -282,7 +285,10 @@ impl Call {
 
     fn take_line(&mut self, line: Option<String>) {
         let Some((interview, _)) = self.open.first_mut() else {
-            return self.keyboard = self.keyboard.take().filter(|_| line.is_some());
+            if line.is_none() {
+                self.keyboard = None;
+            }
+            return;
         };
         let (next, request) = (line.map(|it| interview.take(&it)), interview.request.clone());
         match next {

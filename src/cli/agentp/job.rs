@@ -6,7 +6,7 @@ use crate::bot::gateway::Source;
 use crate::error::Result;
 use crate::launch::mcp;
 use crate::opencode::turn::{Answer, Order, Progress, Turn};
-use crate::opencode::{NewSession, Origin, Prompt, Server, Session, Watcher, catalog, sessions};
+use crate::opencode::{NewSession, Origin, Prompt, Server, Session, catalog, sessions};
 use crate::project::Connection;
 use crate::text;
 
@@ -20,11 +20,7 @@ pub enum News {
 pub fn run(options: &Options, prompt: Prompt, mut turn: Turn, is_person: bool, tell: &dyn Fn(News)) -> Result<Answer> {
     let note = |line| tell(News::Note(line));
     let connection = Connection::open(&options.target, &note, is_person)?;
-    let watch = |server: &Server| {
-        let handle = turn.handle();
-        Watcher::start(server, move |event| handle.hint(event))
-    };
-    let (mut server, mut _watcher) = (connection.server.clone(), watch(&connection.server));
+    let (mut server, mut _watcher) = (connection.server.clone(), turn.watch(&connection.server));
     let settings = catalog::check(&server, &options.settings)?;
     if let Some((typed, found)) =
         options.settings.model.as_ref().zip(settings.model.as_ref()).filter(|(typed, found)| typed != found)
@@ -40,7 +36,7 @@ pub fn run(options: &Options, prompt: Prompt, mut turn: Turn, is_person: bool, t
         }
     }?;
     if let Some(other) = connection.busy_elsewhere(&session.id)? {
-        (_watcher, server) = (watch(&other), other);
+        (_watcher, server) = (turn.watch(&other), other);
     }
     mcp::prepare(&server, &session.id)?;
     if let Err(error) = connection.show(&session) {
@@ -55,7 +51,9 @@ pub fn run(options: &Options, prompt: Prompt, mut turn: Turn, is_person: bool, t
     let bridge = Bridge::open(options, source)?;
     // The bot must not tell of an answer that it is handed anyway, or that is kept from it.
     let origin = if bridge.is_some() || options.forwarding == Some(false) { Origin::Private } else { Origin::Desk };
-    bridge.into_iter().for_each(|it| tell(News::Bridged(it.into())));
+    if let Some(bridge) = bridge {
+        tell(News::Bridged(bridge.into()));
+    }
     tell(News::Chosen(server.clone(), session.into()));
     let order = Order { session: id.clone(), prompt, settings, origin };
     let outcome = turn.run(&server, order, &mut |progress| tell(News::Progress(progress)));

@@ -18,13 +18,13 @@ pub use self::options::{COMMAND, DIRECTORY, SERVER, TIMEOUT, target, timeout};
 use self::options::{GET_LAST, JSON, NO_STDIN, Options, SessionChoice};
 use super::flags::Parsed;
 use super::{install, pending, plugin, print, sessions, workers};
-use crate::config;
 use crate::error::{Error, Kind, Result, fail};
 use crate::opencode::{self, history};
 use crate::project::Connection;
+use crate::{config, process};
 
 pub fn run(arguments: Vec<OsString>) -> Result<()> {
-    crate::process::join_streams_in_vim_filter();
+    process::join_streams_in_vim_filter();
     let is_typed = |flag: &str| arguments.iter().take_while(|it| *it != "--").any(|it| it == flag);
     // Taken from the raw arguments, because they must hold when the command line is wrong.
     let wants_json = is_typed(&format!("--{}", JSON.long));

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::output::Format;
 use crate::cli::flags::{Command, Flag, Parsed};
-use crate::cli::{install, pending, plugin, sessions, workers};
+use crate::cli::{acp, delegations, doctor, install, pending, plugin, runner, sessions, web, workers};
 use crate::config;
 use crate::error::{Error, Result, fail};
 use crate::opencode::{Settings, catalog};
@@ -44,12 +44,12 @@ pub const COMMAND: Command = Command {
         &pending::REPLY,
         &workers::WAIT,
         &workers::KILL,
-        &crate::cli::delegations::COMMAND,
-        &crate::cli::acp::COMMAND,
+        &delegations::COMMAND,
+        &acp::COMMAND,
         &plugin::COMMAND,
-        &crate::cli::runner::COMMAND,
-        &crate::cli::doctor::COMMAND,
-        &crate::cli::web::COMMAND,
+        &runner::COMMAND,
+        &doctor::COMMAND,
+        &web::COMMAND,
         &install::INSTALL,
         &install::UNINSTALL,
     ],

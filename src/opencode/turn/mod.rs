@@ -26,6 +26,7 @@ pub use self::ticket::Ticket;
 pub use self::verdict::Answer;
 use super::{
     Activity, Change, Event, Origin, Prompt, Request, RequestId, Server, Session, SessionId, Settings, SlashCommand,
+    Watcher,
 };
 use crate::error::{Error, Kind, Result};
 use crate::store::Lock;
@@ -105,6 +106,12 @@ impl Default for Turn {
 }
 
 impl Turn {
+    /// Has it hear the server's events, for as long as the result is kept.
+    pub fn watch(&self, server: &Server) -> Watcher {
+        let handle = self.handle();
+        Watcher::start(server, move |event| handle.hint(event))
+    }
+
     pub fn handle(&self) -> Handle {
         self.handle.clone()
     }

@@ -21,6 +21,7 @@ use super::wire::{self, Location, ModelShape, Named, SessionShape, Wire, without
 use super::{elsewhere, sessions};
 use crate::error::{Result, if_found};
 use crate::http::encode;
+use crate::process;
 
 const INFO: &str = "/api/info";
 const MOST_MESSAGES: usize = 200;
@@ -299,7 +300,7 @@ impl Api for Adapter {
             &route(session, "/move"),
             &json!({"directory": elsewhere::path(&self.session(session)?.directory)}),
         )?;
-        crate::process::poll(std::time::Duration::from_secs(5), || {
+        process::poll(std::time::Duration::from_secs(5), || {
             self.history(session, 1, None).ok()?.entries.pop().filter(|it| matches!(it.item, Item::Rest(_)))
         });
         Ok(())

@@ -72,7 +72,11 @@ pub fn cancel_for_user(remote: &Remote, ids: Vec<SessionId>) -> Result<Vec<Summa
 
 fn stop(line: &Line<Delegations>, ids: Vec<SessionId>, ending: Ending) -> Result<Vec<Summary>> {
     let doomed = ids.clone();
-    line.call(move |all, core| doomed.iter().for_each(|id| all.stop(core, id, ending)))?;
+    line.call(move |all, core| {
+        for id in &doomed {
+            all.stop(core, id, ending);
+        }
+    })?;
     let look = || Ok(summaries(&line.remote, None)?.into_iter().filter(|it| ids.contains(&it.id)).collect());
     let is_over = |found: &Result<Vec<Summary>>| !found.iter().flatten().any(|it| it.status.is_active());
     let unconfirmed = "OpenCode has not confirmed the abort yet, so the task may still be running; list it again later";

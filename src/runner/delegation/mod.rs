@@ -113,7 +113,9 @@ impl Delegations {
         let mut done = self.tasks.keys_where(|it| it.told == Told::All);
         order::sort_by_key(&mut done, |id| self.tasks[id].serial);
         done.truncate(done.len().saturating_sub(MOST_REMEMBERED));
-        done.iter().for_each(|id| drop(self.tasks.remove(id)));
+        for id in &done {
+            self.tasks.remove(id);
+        }
         self.is_stirred = true;
         self.tend(core);
     }
@@ -123,7 +125,9 @@ impl Delegations {
         let Some(task) = self.tasks.get_mut(id).filter(|it| it.is_active()) else { return };
         task.ending.get_or_insert(ending);
         match task.job {
-            Some(job) => drop(core.cancel(job)),
+            Some(job) => {
+                core.cancel(job);
+            }
             None => self.end(core, id, &Err(Error::new(Kind::Cancelled, "it never started"))),
         }
     }
@@ -152,8 +156,10 @@ impl Delegations {
                 continue;
             }
             let should_run = hindrance(core, &id, task).is_none();
-            if should_run != task.clock.is_running() {
-                self.tasks.get_mut(&id).into_iter().for_each(|it| it.clock.toggle(now, limits.seconds * 1000));
+            if should_run != task.clock.is_running()
+                && let Some(task) = self.tasks.get_mut(&id)
+            {
+                task.clock.toggle(now, limits.seconds * 1000);
             }
             match (limits.seconds * 1000).checked_sub(self.tasks[&id].clock.spent(now)) {
                 _ if !should_run => {}
@@ -163,9 +169,13 @@ impl Delegations {
         }
         let mut queued = self.tasks.keys_where(|it| it.status == Status::Queued);
         order::sort_by_key(&mut queued, |id| self.tasks[id].serial);
-        queued.iter().take(room).for_each(|id| self.start(core, id));
+        for id in queued.iter().take(room) {
+            self.start(core, id);
+        }
         self.first_deadline = least_left.map(|left| core.now + Duration::from_millis(left));
-        self.first_deadline.into_iter().for_each(|at| core.wake_at(at));
+        if let Some(at) = self.first_deadline {
+            core.wake_at(at);
+        }
     }
 
     fn start(&mut self, core: &mut Core, id: &SessionId) {
@@ -242,7 +252,10 @@ impl Delegations {
             }
         } else if job.is_work() {
             // A review, also one whose caller went with an earlier runner; or a task of a parent that is gone.
-            self.reviews.remove(&id).into_iter().for_each(|caller| drop(caller.send(outcome.clone())));
+            if let Some(caller) = self.reviews.remove(&id) {
+                // It may have run out of patience.
+                let _ = caller.send(outcome.clone());
+            }
             let url = job.server.clone();
             core.spawn(move || {
                 let server = servers::preferring(&session.project, url.as_deref());
@@ -300,7 +313,9 @@ impl FrontEnd for Delegations {
     fn act(&mut self, core: &mut Core) {
         self.tend(core);
         let due: Vec<_> = self.owed.extract_if(|_, at| core.is_due(*at)).collect();
-        due.iter().for_each(|(parent, _)| self.tell(core, parent));
+        for (parent, _) in &due {
+            self.tell(core, parent);
+        }
         self.toasts.show(core);
     }
 

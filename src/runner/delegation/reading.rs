@@ -75,7 +75,11 @@ pub(super) fn read(caller: &Caller, arguments: &Arguments) -> Result<String> {
         }
     };
     let id = summary.id.clone();
-    caller.line.call(move |all, _| all.tasks.get_mut(&id).into_iter().for_each(|it| it.is_read = true))?;
+    caller.line.call(move |all, _| {
+        if let Some(task) = all.tasks.get_mut(&id) {
+            task.is_read = true;
+        }
+    })?;
     Ok(wording::result(&summary, &body))
 }
 
@@ -169,7 +173,11 @@ fn review(caller: &Caller, task: &Delegation, summary: &Summary, model: Option<&
         (Task::prompt(prompt.clone(), Vec::new())?, Settings { agent: None, model: Some(model.clone()) });
     let new = NewChild { parent, title: "Review of a delegation", settings: &settings, rules: &rights::none() };
     let (job, (sender, outcome)) = (task.job_in(&server.create_child(&new)?.id, asking), mpsc::channel());
-    let id = caller.line.call(|all, core| core.enqueue(job).inspect(|id| drop(all.reviews.insert(*id, sender))))??;
+    let id = caller.line.call(|all, core| {
+        let id = core.enqueue(job)?;
+        all.reviews.insert(id, sender);
+        Result::Ok(id)
+    })??;
     let Ok(outcome) = outcome.recv_timeout(REVIEW_PATIENCE) else {
         caller.line.call(move |_, core| core.cancel(id))?;
         return Err(Error::new(Kind::TimedOut, "the review took over a minute; name a faster `ai_model`"));

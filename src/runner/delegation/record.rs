@@ -142,7 +142,10 @@ impl Delegation {
     pub fn end(&mut self, outcome: &Result<Answer>, now: u64) {
         (self.job, self.ended) = (None, Some(now));
         // An answer that came before the abort stands.
-        let Err(error) = outcome else { return self.status = Status::Completed };
+        let Err(error) = outcome else {
+            self.status = Status::Completed;
+            return;
+        };
         let is_aborted = error.kind == Kind::Cancelled;
         let (status, why) = match self.ending {
             Some(Ending::ByParent) => (Status::Cancelled, None),

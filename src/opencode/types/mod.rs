@@ -1,10 +1,15 @@
 //! The vocabulary that both generations are translated into.
 
+mod event;
+mod request;
+
 use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::event::{Activity, Change, Event};
+pub use self::request::{Asks, Choice, Permission, Question, Reply, Request};
 use super::rights::Right;
 use crate::text;
 
@@ -322,153 +327,6 @@ pub struct Page {
     pub entries: Vec<Entry>,
     /// Leads to the stretch before it.
     pub older: Option<String>,
-}
-
-/// Something that an agent has stopped to ask.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-pub struct Request {
-    pub id: RequestId,
-    pub session: SessionId,
-    #[serde(skip)]
-    pub step: Option<MessageId>,
-    /// The tool call that it holds up, as in `Activity::Tool`.
-    #[serde(skip)]
-    pub call: Option<String>,
-    #[serde(flatten)]
-    pub asks: Asks,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(tag = "kind", rename_all = "lowercase")]
-pub enum Asks {
-    Permission(Permission),
-    Question { questions: Vec<Question> },
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Permission {
-    pub tool: String,
-    pub patterns: Vec<String>,
-    /// The whole command line, which `patterns` has in pieces.
-    pub command: Option<String>,
-    pub diff: Option<String>,
-    /// What answering "always" would grant.
-    pub always: Vec<String>,
-}
-
-impl Permission {
-    pub fn target(&self) -> String {
-        self.command.clone().unwrap_or_else(|| self.patterns.join("\n"))
-    }
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Question {
-    #[serde(skip)]
-    pub key: String,
-    pub header: String,
-    pub text: String,
-    pub options: Vec<Choice>,
-    pub multiple: bool,
-}
-
-impl Question {
-    /// Reads `2` or `1, 3` as options counted from 1, and anything else as the user's own words.
-    pub fn interpret(&self, typed: &str) -> Result<Vec<String>, String> {
-        let words = typed.split([',', ' ']).filter(|word| !word.is_empty());
-        let numbers = words.map(str::parse::<usize>).collect::<Result<Vec<_>, _>>();
-        let Some(numbers) = numbers.ok().filter(|_| !self.options.is_empty()) else { return Ok(vec![typed.into()]) };
-        let label = |number: &usize| Some(self.options.get(number.checked_sub(1)?)?.label.clone());
-        match numbers.iter().map(label).collect::<Option<Vec<_>>>() {
-            Some(labels) if labels.len() == 1 || (self.multiple && !labels.is_empty()) => Ok(labels),
-            _ if self.multiple => Err(format!("Choose numbers from 1 to {}.", self.options.len())),
-            _ => Err(format!("Choose one number from 1 to {}.", self.options.len())),
-        }
-    }
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Choice {
-    pub label: String,
-    #[serde(default)]
-    pub description: String,
-    /// What the server wants back, where that is not the label.
-    #[serde(skip_serializing)]
-    pub value: Option<String>,
-}
-
-impl Choice {
-    /// The label, with its description where that adds something.
-    pub fn described(&self) -> String {
-        let adds_nothing = self.description.is_empty() || self.description == self.label;
-        if adds_nothing { self.label.clone() } else { format!("{} ({})", self.label, self.description) }
-    }
-}
-
-impl Request {
-    /// Such as "permission for bash: rm -r build".
-    pub fn summary(&self) -> String {
-        let summary = match &self.asks {
-            Asks::Permission(permission) => format!("permission for {}: {}", permission.tool, permission.target()),
-            Asks::Question { questions } => format!("an answer to: {}", questions.first().map_or("", |it| &it.text)),
-        };
-        text::one_line(&summary, 160)
-    }
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Reply {
-    Once,
-    Always,
-    /// With feedback the agent carries on; without, its turn ends.
-    Reject(Option<String>),
-    /// For each question, the chosen labels or the user's own words.
-    Answers(Vec<Vec<String>>),
-}
-
-/// What a server's stream says. It is only a hint: the truth is read back from the server.
-#[derive(Debug, Clone, PartialEq)]
-pub enum Event {
-    /// The stream is open, and anything may have been missed before.
-    Connected,
-    Disconnected,
-    Session(SessionId, Change),
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub enum Change {
-    Busy,
-    Stopped,
-    Failed(String),
-    /// A marked prompt has entered the history.
-    Delivered(PromptId),
-    StepStarted(MessageId),
-    /// A step has ended that may be its turn's last.
-    MaybeAnswered,
-    RequestsChanged,
-    Activity(Activity),
-    /// It is new, or its title or its settings may have changed.
-    Updated,
-    Deleted,
-}
-
-impl Change {
-    /// Whether it matters to a turn that the session works for as a sub-agent.
-    pub fn concerns_parent(&self) -> bool {
-        matches!(self, Change::RequestsChanged | Change::Activity(Activity::Tool { .. } | Activity::Retry { .. }))
-    }
-}
-
-/// What an agent can be seen doing.
-#[derive(Debug, Clone, PartialEq, Serialize)]
-#[serde(tag = "type", rename_all = "lowercase")]
-pub enum Activity {
-    Text { step: MessageId, text: String },
-    Reasoning { step: MessageId, text: String },
-    Tool { id: String, name: String, detail: String, status: ToolStatus },
-    Retry { attempt: u32, reason: String },
-    Compaction,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
