@@ -8,6 +8,7 @@ mod doctor;
 mod error;
 mod git;
 pub mod http;
+mod json;
 mod launch;
 mod listener;
 mod log;

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 pub use self::blob::Blob;
 pub use self::journal::{Batch, Journal, Table};
 use crate::error::{Context, Result, fail};
-use crate::{config, text};
+use crate::{config, json, text};
 
 /// A format kept on disk.
 pub trait Stored: Serialize + DeserializeOwned {
@@ -44,11 +44,11 @@ pub fn read<T: Stored>(path: &Path) -> Result<Option<T>> {
         other => other.context(|| format!("cannot read {}", path.display()))?,
     };
     check_version(path, &bytes, T::VERSION)?;
-    serde_json::from_slice(&bytes).map(Some).context(|| damaged(path))
+    json::from_slice(&bytes).map(Some).context(|| damaged(path))
 }
 
 fn check_version(path: &Path, json: &[u8], newest: u32) -> Result<()> {
-    if serde_json::from_slice::<Version>(json).context(|| damaged(path))?.version > newest {
+    if json::from_slice::<Version>(json).context(|| damaged(path))?.version > newest {
         fail!("{} was written by a newer agentp; upgrade this one", path.display());
     }
     Ok(())

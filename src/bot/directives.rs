@@ -13,7 +13,7 @@ use crate::project::{Project, ProjectSession, files};
 use crate::runner::{Core, Task};
 use crate::store::Blob;
 use crate::telegram::{Api, Formatted, IncomingFile, Place, UPLOAD_LIMIT};
-use crate::{log, text};
+use crate::{json, log, text};
 
 const MARK: &str = "[Telegram]";
 const LONGEST_CHAIN: u8 = 3;
@@ -63,7 +63,7 @@ pub fn extract(answer: &str) -> (String, Vec<Directive>) {
     for line in answer.split_inclusive('\n') {
         let is_example = || fences.iter().any(|it| it.contains(&at));
         let json = line.strip_prefix(MARK).filter(|it| it.starts_with('{') && !is_example());
-        match json.and_then(|it| serde_json::from_str::<serde_json::Value>(it).ok()) {
+        match json.and_then(|it| json::from_str::<serde_json::Value>(it).ok()) {
             Some(object) => found.push(Directive::deserialize(object).unwrap_or_default()),
             // The blank lines around a directive would add up.
             None if !found.is_empty() && line.trim().is_empty() && kept.ends_with("\n\n") && !is_example() => {}

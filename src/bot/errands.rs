@@ -1,6 +1,6 @@
 //! The runner's jobs that were asked for in a chat: why one waits, and how it has ended.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
@@ -11,6 +11,7 @@ use super::{Bot, NAME, complaint};
 use crate::error::{Error, Kind, Result};
 use crate::opencode::turn::Answer;
 use crate::opencode::{self, SessionId};
+use crate::order::SortedMap;
 use crate::project::ProjectSession;
 use crate::runner::{Core, Job, JobId, JobNews, Obstacle, Task};
 use crate::store::{Batch, Blob, Journal, Table};
@@ -20,7 +21,7 @@ use crate::{log, text};
 pub struct Errands {
     pub table: Table<JobId, Errand>,
     /// The turns that are running.
-    pub live: BTreeMap<JobId, Live>,
+    pub live: SortedMap<JobId, Live>,
     /// Those that have not started, and whose chat has not been told why.
     unexplained: BTreeSet<JobId>,
 }
@@ -59,7 +60,7 @@ impl Errands {
     pub fn open(journal: &Journal) -> Result<Errands> {
         let table: Table<JobId, Errand> = journal.table("bot.errands")?;
         let unexplained = table.keys_where(|it| it.notice.is_none() && it.is_shown()).into_iter().collect();
-        Ok(Errands { table, live: BTreeMap::new(), unexplained })
+        Ok(Errands { table, live: SortedMap::default(), unexplained })
     }
 
     pub fn save(&mut self, batch: &mut Batch) {
@@ -209,7 +210,7 @@ impl Bot {
                 if let Some(post) = notice {
                     self.outbox.delete(post);
                 }
-                self.errands.live.entry(id).or_insert_with(|| Live::new(core.now));
+                self.errands.live.get_or_insert_with(id, || Live::new(core.now));
             }
             JobNews::Started => {}
             JobNews::Activity(activity) => {

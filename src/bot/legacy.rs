@@ -66,7 +66,7 @@ fn read_connections(path: &Path) -> Result<Vec<(Place, String)>> {
     }
     let mut content = String::new();
     file.read_to_string(&mut content).context(unreadable)?;
-    let mut saved = serde_json::from_str::<Saved>(&text::normalise(&content)).context(unreadable)?.connections;
+    let mut saved = crate::json::from_str::<Saved>(&text::normalise(&content)).context(unreadable)?.connections;
     order::sort_by(&mut saved, |a, b| (&a.dir, a.thread_id.is_some()).cmp(&(&b.dir, b.thread_id.is_some())));
     saved.dedup_by(|a, b| a.dir == b.dir);
     let entry = |it: Connection| {

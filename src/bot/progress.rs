@@ -92,7 +92,7 @@ fn append(to: &mut String, more: &str, kept: usize) {
 impl Bot {
     pub(super) fn show_progress(&mut self, core: &mut Core) {
         let mut all = std::mem::take(&mut self.errands.live);
-        for (id, live) in &mut all {
+        for (id, live) in all.iter_mut() {
             let is_sign_due = !live.has_given_sign && core.is_due(live.since + FIRST_SIGN);
             let is_report_due = core.is_due(live.next_report);
             if !is_sign_due && !is_report_due && !live.has_new_thought {

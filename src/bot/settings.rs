@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::access::Lists;
 use crate::error::{Error, Result, fail};
 use crate::telegram::{self, Api};
-use crate::{config, log, project};
+use crate::{config, json, log, project};
 
 pub struct Settings {
     pub api: Api,
@@ -73,7 +73,7 @@ fn disabled(error: &Error) {
 
 fn quick_replies(typed: &str) -> Vec<String> {
     let replies = match typed.trim_start().starts_with('[') {
-        true => serde_json::from_str(typed).unwrap_or_else(|error| {
+        true => json::from_str(typed).unwrap_or_else(|error| {
             log::warn(format!("OPENCODE_TELEGRAM_QUICK_REPLIES is not a JSON list of strings ({error}); using none"));
             Vec::new()
         }),

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::{Finding, Subject, is_secret};
 use crate::error::Result;
-use crate::{config, process, store, text};
+use crate::{config, json, process, store, text};
 
 pub const FILES: Subject = Subject("files");
 
@@ -57,6 +57,6 @@ fn settings() -> Option<Finding> {
 }
 
 fn is_damaged(path: &Path) -> bool {
-    let is_json = |bytes: Vec<u8>| serde_json::from_slice::<serde::de::IgnoredAny>(&bytes).is_ok();
+    let is_json = |bytes: Vec<u8>| json::from_slice::<serde::de::IgnoredAny>(&bytes).is_ok();
     path.extension().is_some_and(|it| it == "json") && fs::read(path).is_ok_and(|it| !is_json(it))
 }

@@ -14,7 +14,7 @@ use crate::error::{Error, Kind, Result, fail, if_found};
 use crate::opencode::access::{Effect, McpStatus, Rule};
 use crate::opencode::{Server, SessionId, sessions};
 use crate::store::{self, Lock, Stored};
-use crate::{process, text};
+use crate::{order, process, text};
 
 /// A rule resets a session's age, so older sessions get theirs only when they are next prompted.
 const MOST_FENCED: usize = 50;
@@ -80,7 +80,7 @@ pub fn resolve(server: &Server, wanted: &[String]) -> Result<Vec<String>> {
         None if names.is_empty() => fail!("there is no MCP server '{wanted}'; add it to OpenCode's configuration"),
         None => fail!("there is no MCP server '{wanted}'; use one of: {}", names.join(", ")),
     };
-    Ok(wanted.iter().map(find).collect::<Result<BTreeSet<_>>>()?.into_iter().collect())
+    Ok(order::distinct(wanted.iter().map(find).collect::<Result<Vec<_>>>()?))
 }
 
 /// Connects these servers and adds their tools to the session's, from its next turn: all of them, or none.

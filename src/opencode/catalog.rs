@@ -2,7 +2,7 @@
 
 use super::{Agent, Model, ModelRef, Server, Settings};
 use crate::error::{Error, Result, fail};
-use crate::text;
+use crate::{order, text};
 
 /// Reads `provider/model` or `provider/model#variant`. A model's id may itself hold slashes.
 pub fn parse_model(typed: &str) -> Result<ModelRef> {
@@ -56,7 +56,7 @@ fn find_model(models: &[Model], wanted: &ModelRef) -> Result<ModelRef> {
 }
 
 fn list<'a>(names: impl Iterator<Item = &'a String>) -> String {
-    names.map(String::as_str).collect::<std::collections::BTreeSet<_>>().into_iter().collect::<Vec<_>>().join(", ")
+    order::distinct(names.map(String::as_str)).join(", ")
 }
 
 #[cfg(test)]

@@ -172,7 +172,7 @@ fn complaint(body: &[u8]) -> String {
 
 /// Parses JSON that may hold half of a surrogate pair, as when OpenCode has cut a line inside an emoji.
 pub fn parse<T: DeserializeOwned>(json: &[u8]) -> serde_json::Result<T> {
-    serde_json::from_slice(json).or_else(|_| serde_json::from_slice(&mend_surrogates(json)))
+    crate::json::from_slice(json).or_else(|_| crate::json::from_slice(&mend_surrogates(json)))
 }
 
 fn mend_surrogates(json: &[u8]) -> Vec<u8> {

@@ -1,13 +1,11 @@
 //! OpenCodes that their user started, and that the plugin has made known: plain TUIs above all.
 
-use std::collections::BTreeSet;
-
 use super::Project;
 use super::host::Host;
 use crate::error::Result;
 use crate::opencode::plugin::entries::{self, Announced, Entry, Registration};
 use crate::opencode::{Server, Session, program};
-use crate::process;
+use crate::{order, process};
 
 /// Lists an OpenCode for as long as the result is kept, unless it is a server of ours, which its host lists.
 pub fn register(announced: Announced) -> Result<Option<Registration>> {
@@ -49,7 +47,7 @@ pub fn server(project: &Project) -> Result<Option<Server>> {
 /// The directories that plain TUIs are open on.
 pub fn directories() -> Result<Vec<String>> {
     let open = awake(|it| it.is_plain_tui && super::upward(&it.directory).next().is_some())?;
-    Ok(open.into_iter().map(|it| it.directory).collect::<BTreeSet<_>>().into_iter().collect())
+    Ok(order::distinct(open.into_iter().map(|it| it.directory)))
 }
 
 /// The servers that could be at work in the project. Asking any other would make it load the directory.

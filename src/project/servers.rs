@@ -1,6 +1,6 @@
 //! The servers that are running now. Nothing here starts one.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 use std::path::Path;
 use std::time::SystemTime;
 
@@ -10,7 +10,7 @@ use super::{Connection, Project, address, connect, machines, plain};
 use crate::error::{Error, Kind, Result};
 use crate::opencode::plugin::entries;
 use crate::opencode::{Server, service, turn};
-use crate::store;
+use crate::{order, store};
 
 #[derive(Clone)]
 pub struct Running {
@@ -52,8 +52,8 @@ pub fn all() -> Result<Vec<Running>> {
     let remote: Vec<_> = machines::projects()?.into_iter().chain(worktrees).collect();
     for server in machines::servers()? {
         let is_there = |it: &&Project| it.machine().is_some_and(|name| server.endpoint().names.contains_key(name));
-        let directories: BTreeSet<_> = remote.iter().filter(is_there).map(|it| it.directory.clone()).collect();
-        all.push(Running { server, directories: directories.into_iter().collect() });
+        let directories = order::distinct(remote.iter().filter(is_there).map(|it| it.directory.clone()));
+        all.push(Running { server, directories });
     }
     Ok(all)
 }
@@ -62,7 +62,7 @@ pub fn all() -> Result<Vec<Running>> {
 fn with_callers(mut running: Running) -> Running {
     // A session that this server does not know has no turn on it.
     let sessions = turn::claimed().into_iter().filter_map(|id| running.server.session(&id).ok());
-    let directories: BTreeSet<_> = sessions.map(|it| it.directory).chain(running.directories).collect();
+    let directories = order::distinct(sessions.map(|it| it.directory).chain(running.directories));
     running.directories = directories.into_iter().filter(|it| Path::new(it).is_dir()).collect();
     running
 }

@@ -15,7 +15,7 @@ use crate::http::{self, Http};
 use crate::opencode::program;
 use crate::process::{self, Pid};
 use crate::store::{self, Lock, Stored};
-use crate::{config, log, text, threads};
+use crate::{config, json, log, text, threads};
 
 const LOCK: &str = "runner";
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -185,7 +185,7 @@ impl Published {
     /// Calls a route of the gateway. One that the runner lacks is `Kind::NotFound`.
     pub fn call<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize, patience: Duration) -> Result<T> {
         let body = serde_json::to_vec(body).context(|| "cannot encode a request".into())?;
-        serde_json::from_slice(&self.exchange(path, &body, patience)?)
+        json::from_slice(&self.exchange(path, &body, patience)?)
             .context(|| "the runner is another version of agentp; restart it".into())
     }
 

@@ -1,7 +1,5 @@
 //! How other processes reach the runner: JSON over loopback HTTP, behind a secret. Front ends bring the routes.
 
-use std::collections::BTreeSet;
-
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -11,7 +9,7 @@ use crate::error::{Context, Result};
 use crate::listener::{BODY_LIMIT, Listener, Request, Response};
 use crate::opencode::{SessionId, parse_json};
 use crate::project::ProjectSession;
-use crate::{config, http, text};
+use crate::{config, http, order, text};
 
 pub const STATUS: &str = "/status";
 /// Gives `LiveSession`s.
@@ -93,7 +91,7 @@ fn change_modes(remote: &Remote, body: &[u8]) -> Result<Value> {
 fn list(remote: &Remote, _: &[u8]) -> Result<Value> {
     remote.call(|core| {
         let active = core.workers().map(|it| &it.top.id).chain(core.jobs().values().map(|it| &it.session.id));
-        let ids: BTreeSet<_> = active.chain(core.all_modes().keys()).collect();
+        let ids = order::distinct(active.chain(core.all_modes().keys()));
         json!(ids.into_iter().map(|id| describe(core, id)).collect::<Vec<_>>())
     })
 }

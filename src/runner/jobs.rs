@@ -1,6 +1,6 @@
 //! The queues. Each session does its jobs one at a time, in order, and each job is stored until it has ended.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
@@ -11,6 +11,7 @@ use crate::error::{Error, Kind, Result, fail};
 use crate::opencode::past::PastTurn;
 use crate::opencode::turn::{Answer, Handle, Ticket, Turn};
 use crate::opencode::{Activity, Event, Origin, Prompt, Server, Session, SessionId, Settings, SlashCommand};
+use crate::order::SortedMap;
 use crate::project::ProjectSession;
 use crate::store::{Blob, Journal, Table};
 use crate::{log, text};
@@ -89,7 +90,7 @@ pub enum Obstacle {
 pub(super) struct Jobs {
     pub table: Table<JobId, Job>,
     pub owners: Vec<&'static str>,
-    runs: BTreeMap<JobId, Run>,
+    runs: SortedMap<JobId, Run>,
     stalls: HashMap<SessionId, (Error, Option<Instant>)>,
     /// Whether another job might be able to start.
     is_stirred: bool,
@@ -157,7 +158,7 @@ impl Task {
 impl Jobs {
     pub fn open(journal: &Journal) -> Result<Jobs> {
         let table = journal.table("jobs")?;
-        Ok(Jobs { table, owners: Vec::new(), runs: BTreeMap::new(), stalls: HashMap::new(), is_stirred: true })
+        Ok(Jobs { table, owners: Vec::new(), runs: SortedMap::default(), stalls: HashMap::new(), is_stirred: true })
     }
 
     pub fn hint(&mut self, url: &str, event: &Event) {
@@ -193,7 +194,7 @@ impl Core {
     }
 
     /// All that have not ended, oldest first.
-    pub fn jobs(&self) -> &BTreeMap<JobId, Job> {
+    pub fn jobs(&self) -> &SortedMap<JobId, Job> {
         &self.jobs.table
     }
 

@@ -1,6 +1,6 @@
 //! One lasting watch on each server, and what was last read from it. An event only says when to read again.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use super::scanner::Scanner;
@@ -9,6 +9,7 @@ use crate::error::Result;
 use crate::log;
 use crate::opencode::pending::{Pending, Survey, Worker};
 use crate::opencode::{Change, Event, Request, RequestId, Server, SessionId, Watcher};
+use crate::order::SortedMap;
 use crate::project::ProjectSession;
 use crate::project::servers::Running;
 
@@ -19,7 +20,7 @@ const SURVEY_RETRY: Duration = Duration::from_secs(1);
 const SURVEY_EVERY: Duration = Duration::from_secs(10);
 
 pub(super) struct Links {
-    by_url: BTreeMap<String, Link>,
+    by_url: SortedMap<String, Link>,
     scanner: Scanner,
     has_scanned: bool,
     watches: u64,
@@ -69,7 +70,7 @@ struct View {
 
 impl Links {
     pub fn new(remote: &Remote) -> Links {
-        Links { by_url: BTreeMap::new(), scanner: Scanner::start(remote.clone()), has_scanned: false, watches: 0 }
+        Links { by_url: SortedMap::default(), scanner: Scanner::start(remote.clone()), has_scanned: false, watches: 0 }
     }
 
     /// Servers share sessions but not what is running, so a busy session must be prompted where it is busy.
@@ -193,7 +194,7 @@ impl Core {
 
     fn watch(&mut self, running: Running) {
         let url = running.server.endpoint().url.clone();
-        let link = self.links.by_url.entry(url.clone()).or_insert_with(|| Link::new(running.clone()));
+        let link = self.links.by_url.get_or_insert_with(url.clone(), || Link::new(running.clone()));
         if link.running.server.endpoint() != running.server.endpoint() {
             *link = Link::new(running);
             self.notices.push_back(Notice::ViewChanged);

@@ -1,6 +1,6 @@
 //! A session's two modes: whether its permission requests are approved unasked, and whether the phone may steer it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
@@ -9,6 +9,7 @@ use crate::error::{Kind, Result};
 use crate::log;
 use crate::opencode::pending::Pending;
 use crate::opencode::{Asks, Reply, RequestId, SessionId};
+use crate::order::SortedMap;
 use crate::project::ProjectSession;
 use crate::store::{Journal, Table};
 
@@ -92,7 +93,7 @@ impl Core {
     }
 
     /// Of the sessions whose modes are not the default.
-    pub fn all_modes(&self) -> &BTreeMap<SessionId, Modes> {
+    pub fn all_modes(&self) -> &SortedMap<SessionId, Modes> {
         &self.modes.table
     }
 

@@ -4,7 +4,7 @@
 //! row for a removal. A crash can only tear the last line, which then never happened. When the file has grown, it is
 //! rewritten with a line for each row.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::ops::Deref;
@@ -17,6 +17,8 @@ use serde_json::value::RawValue;
 
 use super::{blob, cannot_write};
 use crate::error::{Context, Result};
+use crate::json;
+use crate::order::SortedMap;
 
 const VERSION: u32 = 1;
 const SLACK: u64 = 256 << 10;
@@ -34,8 +36,8 @@ pub struct Journal {
 /// A map that remembers which rows have changed.
 pub struct Table<K, V> {
     name: &'static str,
-    rows: BTreeMap<K, V>,
-    changed: BTreeSet<K>,
+    rows: SortedMap<K, V>,
+    changed: SortedMap<K, ()>,
 }
 
 /// The changes of one commit.
@@ -55,13 +57,13 @@ impl Journal {
 
     /// Takes up a table, before the first commit. The rows of tables that nobody takes up are kept.
     pub fn table<K: Ord + DeserializeOwned, V: DeserializeOwned>(&self, name: &'static str) -> Result<Table<K, V>> {
-        let mut rows = BTreeMap::new();
+        let mut rows = SortedMap::default();
         for ((_, key), row) in newest_rows(&self.path, &self.opened)?.into_iter().filter(|it| it.0.0 == name) {
-            let read = serde_json::from_str(key).and_then(|key| Ok((key, serde_json::from_str(row)?)));
+            let read = json::from_str(key).and_then(|key| Ok((key, json::from_str(row)?)));
             let (key, row) = read.context(|| super::damaged(&self.path))?;
             rows.insert(key, row);
         }
-        Ok(Table { name, rows, changed: BTreeSet::new() })
+        Ok(Table { name, rows, changed: SortedMap::default() })
     }
 
     /// After this, the changes outlive the process; after `flush`, the machine. On failure the batch is kept.
@@ -113,7 +115,7 @@ fn newest_rows<'a>(path: &Path, content: &'a str) -> Result<Rows<'a>> {
     let mut rows = Rows::new();
     for line in lines {
         let changes: Vec<(&str, &RawValue, Option<&RawValue>)> =
-            serde_json::from_str(line).context(|| super::damaged(path))?;
+            json::from_str(line).context(|| super::damaged(path))?;
         for (table, key, row) in changes {
             match row {
                 Some(row) => rows.insert((table, key.get()), row.get()),
@@ -126,7 +128,7 @@ fn newest_rows<'a>(path: &Path, content: &'a str) -> Result<Rows<'a>> {
 
 impl Batch {
     pub fn take<K: Ord + Serialize, V: Serialize>(&mut self, table: &mut Table<K, V>) {
-        while let Some(key) = table.changed.pop_first() {
+        while let Some((key, ())) = table.changed.pop_last() {
             let change = serde_json::to_string(&(table.name, &key, table.rows.get(&key)));
             self.0 += ",";
             self.0 += &change.expect("rows hold nothing that JSON cannot");
@@ -136,24 +138,24 @@ impl Batch {
 
 impl<K: Ord + Clone, V> Table<K, V> {
     pub fn insert(&mut self, key: K, row: V) {
-        self.changed.insert(key.clone());
+        self.changed.insert(key.clone(), ());
         self.rows.insert(key, row);
     }
 
     pub fn remove(&mut self, key: &K) -> Option<V> {
-        self.rows.remove(key).inspect(|_| self.changed.extend([key.clone()]))
+        self.rows.remove(key).inspect(|_| self.changed.insert(key.clone(), ()))
     }
 
     pub fn get_mut(&mut self, key: &K) -> Option<&mut V> {
-        self.rows.get_mut(key).inspect(|_| self.changed.extend([key.clone()]))
+        self.rows.get_mut(key).inspect(|_| self.changed.insert(key.clone(), ()))
     }
 
     pub fn get_or_default(&mut self, key: K) -> &mut V
     where
         V: Default,
     {
-        self.changed.insert(key.clone());
-        self.rows.entry(key).or_default()
+        self.changed.insert(key.clone(), ());
+        self.rows.get_or_insert_with(key, V::default)
     }
 
     pub fn keys_where(&self, is_wanted: impl Fn(&V) -> bool) -> Vec<K> {
@@ -161,21 +163,21 @@ impl<K: Ord + Clone, V> Table<K, V> {
     }
 
     pub fn remove_where(&mut self, is_doomed: impl Fn(&K, &V) -> bool) {
-        self.changed.extend(self.rows.extract_if(.., |key, row| is_doomed(key, row)).map(|(key, _)| key));
+        self.rows.retain(|key, row| is_doomed(key, row).then(|| self.changed.insert(key.clone(), ())).is_none());
     }
 
     pub fn edit_where(&mut self, is_wanted: impl Fn(&V) -> bool, mut edit: impl FnMut(&mut V)) {
         for (key, row) in self.rows.iter_mut().filter(|(_, row)| is_wanted(row)) {
             edit(row);
-            self.changed.insert(key.clone());
+            self.changed.insert(key.clone(), ());
         }
     }
 }
 
 impl<K, V> Deref for Table<K, V> {
-    type Target = BTreeMap<K, V>;
+    type Target = SortedMap<K, V>;
 
-    fn deref(&self) -> &BTreeMap<K, V> {
+    fn deref(&self) -> &SortedMap<K, V> {
         &self.rows
     }
 }
@@ -194,7 +196,7 @@ mod tests {
             commits in prop::collection::vec(prop::collection::vec((0..4u8, prop::option::of("(?s).{0,5}")), 1..4), 1..5),
             cut: prop::sample::Index,
         ) {
-            let mut table = Table { name: "t", rows: BTreeMap::new(), changed: BTreeSet::new() };
+            let mut table = Table { name: "t", rows: SortedMap::default(), changed: SortedMap::default() };
             let (mut content, mut states) = ("{\"version\":1}\n".to_owned(), vec![BTreeMap::new()]);
             for changes in commits {
                 for (key, row) in changes {
@@ -204,7 +206,7 @@ mod tests {
                 let mut batch = Batch::default();
                 batch.take(&mut table);
                 content += &format!("[{}]\n", &batch.0[1..]);
-                states.push(table.rows.clone());
+                states.push(table.iter().map(|(key, row)| (*key, row.clone())).collect());
             }
             let whole = 1 + cut.index(states.len());
             let kept: String = content.split_inclusive('\n').take(whole).collect();

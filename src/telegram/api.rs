@@ -301,7 +301,7 @@ impl Api {
             Error::RateLimited(Duration::from_secs(stated.or(header_pause).unwrap_or(UNSTATED_PAUSE_SECONDS)))
         };
         let body = response.into_bytes().map_err(|error| self.transient(error))?;
-        let Ok(answer) = serde_json::from_slice::<Answer>(&body) else {
+        let Ok(answer) = crate::json::from_slice::<Answer>(&body) else {
             return Err(match status {
                 413 => Error::Refused("the request is too large for the Bot API server".into()),
                 429 => pause(None),

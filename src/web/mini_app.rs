@@ -3,7 +3,7 @@
 use ring::hmac;
 use serde::Deserialize;
 
-use crate::{http, text};
+use crate::{http, json, text};
 
 /// The proof can be replayed, and the page uses it as soon as it has loaded.
 const LIFETIME_MS: u64 = 3600 * 1000;
@@ -31,7 +31,7 @@ pub fn verify(init_data: &str, bot_token: &str, now: u64) -> Option<Opening> {
     let signature = text::hex(sign(sign(b"WebAppData", bot_token).as_ref(), &signed).as_ref());
     let field = |name: &str| pairs.iter().find(|it| it.0 == name).map(|it| &it.1);
     let at = field("auth_date")?.parse::<u64>().ok()?.checked_mul(1000)?;
-    let user = serde_json::from_str::<User>(field("user")?).ok()?.id;
+    let user = json::from_str::<User>(field("user")?).ok()?.id;
     (text::is_same_secret(&signature, &hash) && now.abs_diff(at) < LIFETIME_MS).then_some(Opening { user, at })
 }
 

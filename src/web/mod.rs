@@ -147,7 +147,6 @@ fn turn_off(remote: &Remote, _: &[u8]) -> Result<Value> {
 }
 
 fn keep_newest<V>(table: &mut Table<JobId, V>, most: usize) {
-    if let Some(oldest) = table.keys().next().copied().filter(|_| table.len() > most) {
-        table.remove(&oldest);
-    }
+    let newest_dropped = table.keys().rev().nth(most).copied();
+    table.remove_where(|id, _| Some(*id) <= newest_dropped);
 }

@@ -82,7 +82,7 @@ pub fn run(parsed: &Parsed) -> Result<()> {
 
 impl Agent {
     fn take(self: &Arc<Agent>, line: &[u8]) -> Option<JoinHandle<()>> {
-        let message = match serde_json::from_slice::<Message>(line) {
+        let message = match crate::json::from_slice::<Message>(line) {
             Ok(message) => message,
             Err(_) if line.is_empty() => return None,
             Err(cause) => {

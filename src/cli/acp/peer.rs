@@ -41,13 +41,13 @@ pub struct Message {
 impl Message {
     pub fn params<T: DeserializeOwned>(&self) -> Result<T, Fault> {
         let raw = self.params.as_deref().map_or("{}", RawValue::get);
-        serde_json::from_slice(raw.as_bytes())
+        crate::json::from_slice(raw.as_bytes())
             .map_err(|cause| Fault(INVALID_PARAMS, format!("invalid params: {cause}")))
     }
 
     /// `None` for an error, and for a result of another shape.
     pub fn result<T: DeserializeOwned>(&self) -> Option<T> {
-        serde_json::from_slice(self.result.as_ref()?.get().as_bytes()).ok()
+        crate::json::from_slice(self.result.as_ref()?.get().as_bytes()).ok()
     }
 }
 

@@ -8,7 +8,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use crate::error::{Context, Error, Kind, Result, fail};
-use crate::{config, store};
+use crate::{config, json, store};
 
 /// Set for the TUI in a project's window, to the project's directory.
 pub const WINDOW_VARIABLE: &str = "AGENTP_WINDOW";
@@ -74,7 +74,7 @@ pub fn check() -> Result<()> {
         return Err(Error::new(Kind::NotFound, "the plugin is not installed"));
     }
     let quoted = ours.flat_map(|it| it.lines()).find_map(|it| it.strip_prefix(PROGRAM));
-    let program: String = quoted.and_then(|it| serde_json::from_str(it).ok()).unwrap_or_default();
+    let program: String = quoted.and_then(|it| json::from_str(it).ok()).unwrap_or_default();
     if let Some(((path, _), _)) =
         files_for(&program).iter().zip(&present).find(|((_, due), it)| it.as_ref() != Some(due))
     {

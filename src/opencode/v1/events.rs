@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::shapes::{self, Failure, Info};
+use crate::json;
 use crate::opencode::server::Decoder;
 use crate::opencode::types::*;
 use crate::opencode::wire::{self, Metadata};
@@ -18,7 +19,7 @@ pub fn stream() -> (&'static str, Decoder) {
 pub fn global_stream() -> (&'static str, Decoder) {
     let mut memory = HashMap::new();
     let unwrapped =
-        move |line: &[u8]| decode(&mut memory, serde_json::from_slice::<Wrapper>(line).ok()?.payload.get().as_bytes());
+        move |line: &[u8]| decode(&mut memory, json::from_slice::<Wrapper>(line).ok()?.payload.get().as_bytes());
     ("/global/event", Box::new(unwrapped))
 }
 
@@ -93,8 +94,8 @@ struct ToolState {
 }
 
 fn decode(memories: &mut HashMap<SessionId, Memory>, line: &[u8]) -> Option<Event> {
-    let Envelope { kind, properties } = serde_json::from_slice(line).ok()?;
-    let subject = || Some(serde_json::from_str::<Subject>(properties.get()).ok()?.session);
+    let Envelope { kind, properties } = json::from_slice(line).ok()?;
+    let subject = || Some(json::from_str::<Subject>(properties.get()).ok()?.session);
     match kind {
         // Disposing of a directory ends its turns and requests without a word of each.
         "server.connected" | "server.instance.disposed" => return Some(Event::Connected),

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::shapes::Failure;
+use crate::json;
 use crate::opencode::server::Decoder;
 use crate::opencode::types::*;
 use crate::opencode::wire;
@@ -46,7 +47,7 @@ struct Data {
 }
 
 fn decode(calls: &mut Calls, line: &[u8]) -> Option<Event> {
-    let Envelope { kind, data } = serde_json::from_slice(line).ok()?;
+    let Envelope { kind, data } = json::from_slice(line).ok()?;
     if kind == "server.connected" {
         return Some(Event::Connected);
     }

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use crate::opencode::{Endpoint, Generation, Server};
-use crate::{config, process};
+use crate::{config, json, process};
 
 const FILE: &str = "opencode/service.json";
 
@@ -46,5 +46,5 @@ pub(in crate::opencode) fn is_disabled() -> bool {
 }
 
 fn read<T: DeserializeOwned>(base: &Path) -> Option<T> {
-    serde_json::from_slice(&fs::read(base.join(FILE)).ok()?).ok()
+    json::from_slice(&fs::read(base.join(FILE)).ok()?).ok()
 }

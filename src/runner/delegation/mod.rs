@@ -10,7 +10,7 @@ mod toasts;
 pub mod tools;
 mod wording;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
@@ -102,7 +102,7 @@ impl Delegations {
         let parent = task.parent.id.clone();
         let is_unsent = |job: JobId| core.jobs().get(&job).is_some_and(|it| !it.has_started());
         let wakes = self.of(&parent).filter_map(|(_, it)| it.told.waking()).filter(|it| is_unsent(*it));
-        for wake in wakes.collect::<BTreeSet<_>>() {
+        for wake in order::distinct(wakes) {
             self.tasks.edit_where(|it| it.told == Told::Waking(wake), |it| it.told = Told::Nothing);
             core.cancel(wake);
         }

@@ -1,6 +1,10 @@
 //! Stable sorting. std repeats its sort, some kilobytes, for each type and order; this sorts positions, so once.
 
+mod map;
+
 use std::cmp::Ordering;
+
+pub use self::map::SortedMap;
 
 pub fn sort_by_key<T, K: Ord>(items: &mut [T], key: impl Fn(&T) -> K) {
     sort_by(items, |one, other| key(one).cmp(&key(other)));
@@ -10,6 +14,14 @@ pub fn sort_by<T>(items: &mut [T], compare: impl Fn(&T, &T) -> Ordering) {
     for (at, from) in swaps(items.len(), &|one, other| compare(&items[one], &items[other])).into_iter().enumerate() {
         items.swap(at, from);
     }
+}
+
+/// Sorted, and each item once. Collecting a `BTreeSet` would bring a sort of its own.
+pub fn distinct<T: Ord>(items: impl IntoIterator<Item = T>) -> Vec<T> {
+    let mut items = Vec::from_iter(items);
+    sort_by(&mut items, T::cmp);
+    items.dedup();
+    items
 }
 
 /// For each position in turn, the one to swap it with.
