@@ -10,13 +10,15 @@ ifndef TARGET
 TARGET := $(if $(wildcard $(shell rustc --print sysroot)/lib/rustlib/$(MUSL)),$(MUSL),$(HOST))
 endif
 STATIC := $(if $(findstring linux,$(TARGET)),-C target-feature=+crt-static)
+# These shrink the unwinding tables. A panic still unwinds: only functions that never unwind lose their entries.
+SMALL := -C force-frame-pointers=yes -C force-unwind-tables=no
 # Packed relocations save 5% of the size. A binary linked with a glibc older than 2.36 could not read them.
 ifeq ($(findstring linux-gnu,$(TARGET))$(shell getconf GNU_LIBC_VERSION 2>/dev/null | awk -F. '{print ($$2 >= 36)}'),linux-gnu1)
 STATIC += -C link-arg=-Wl,-z,pack-relative-relocs
 endif
 OUT := $(or $(CARGO_TARGET_DIR),$(CURDIR)/target)
 BINARY := $(OUT)/$(TARGET)/release/agentp
-RELEASE := RUSTFLAGS='$(strip $(RUSTFLAGS) $(STATIC))' $(CARGO) build --locked --release --target $(TARGET)
+RELEASE := RUSTFLAGS='$(strip $(RUSTFLAGS) $(STATIC) $(SMALL))' $(CARGO) build --locked --release --target $(TARGET)
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 DIST := agentp-$(VERSION)-$(TARGET)
 TOOLS := sh tests/tools.sh
