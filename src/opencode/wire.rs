@@ -31,7 +31,14 @@ pub struct Wire {
 
 impl Wire {
     pub fn new(endpoint: Endpoint, directory: &str) -> Wire {
-        Wire { http: Http::direct(), endpoint, directory: elsewhere::path(directory).into(), version: Arc::default() }
+        // One pool, so that a turn which is waiting holds no connection and the next needs no new one.
+        static POOL: OnceLock<Http> = OnceLock::new();
+        Wire {
+            http: POOL.get_or_init(Http::direct).clone(),
+            endpoint,
+            directory: elsewhere::path(directory).into(),
+            version: Arc::default(),
+        }
     }
 
     pub fn at(&self, directory: &str) -> Wire {

@@ -5,6 +5,7 @@ mod support;
 
 mod bot;
 mod delegation;
+mod endurance;
 mod footprint;
 mod launch;
 mod measure;
@@ -12,6 +13,7 @@ mod ocmux;
 mod pipe;
 mod scale;
 mod web;
+mod wide;
 
 use std::process::ExitCode;
 
@@ -25,6 +27,8 @@ const SUBJECTS: &[(&str, fn())] = &[
     ("delegation", delegation::run),
     ("web", web::run),
     ("footprint", footprint::run),
+    ("wide", wide::run),
+    ("endurance", endurance::run),
 ];
 
 fn main() -> ExitCode {

@@ -102,7 +102,10 @@ impl Sandbox {
             ("TELEGRAM_API_URL", self.telegram.url().into()),
         ];
         let offline = OFFLINE.map(|name| (format!("OPENCODE_DISABLE_{name}"), "1".into()));
-        own.map(|(name, value)| (name.into(), value)).into_iter().chain(offline).collect()
+        // Bun's top compiler and parallel collector take a quarter of a short-lived OpenCode's CPU time.
+        let thrift = [("BUN_JSC_useFTLJIT", "0".into()), ("BUN_JSC_numberOfGCMarkers", "1".into())];
+        let own = own.into_iter().chain(thrift.into_iter().filter(|_| cfg!(test)));
+        own.map(|(name, value)| (name.into(), value)).chain(offline).collect()
     }
 
     fn install_programs(&self) {

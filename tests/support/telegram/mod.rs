@@ -108,6 +108,11 @@ impl Telegram {
         self.shared.lock().messages.iter().filter(|m| m.chat == chat && m.thread == thread).cloned().collect()
     }
 
+    /// Keeps a long run quick.
+    pub fn forget_history(&self) {
+        self.shared.change(|state| (state.messages, state.calls) = (Vec::new(), Vec::new()));
+    }
+
     pub fn all_messages(&self) -> Vec<Message> {
         self.shared.lock().messages.clone()
     }
