@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 pub use self::blob::Blob;
 pub use self::journal::{Batch, Journal, Table};
 use crate::error::{Context, Result, fail};
-use crate::{config, json, text};
+use crate::{config, json, order, text};
 
 /// A format kept on disk.
 pub trait Stored: Serialize + DeserializeOwned {
@@ -89,7 +89,7 @@ pub fn remove(path: &Path) -> Result<()> {
 pub fn list(folder: &str) -> Result<Vec<PathBuf>> {
     let paths = entries(&path(folder))?.into_iter().map(|entry| entry.path());
     let mut paths: Vec<_> = paths.filter(|path| path.extension().is_some_and(|it| it == "json")).collect();
-    paths.sort();
+    order::sort_by(&mut paths, Ord::cmp);
     Ok(paths)
 }
 

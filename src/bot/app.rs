@@ -1,7 +1,5 @@
 //! The page as the bot's Mini App. Telegram allows its buttons only in private chats.
 
-use std::collections::BTreeSet;
-
 use super::Bot;
 use super::access::Paired;
 use super::outbox::{Action, Key};
@@ -11,7 +9,7 @@ use crate::opencode::SessionId;
 use crate::runner::Core;
 use crate::store::{Journal, Table};
 use crate::telegram::{ChatId, UserId};
-use crate::{http, log};
+use crate::{http, log, order};
 
 const LABEL: &str = "Agents";
 
@@ -60,7 +58,7 @@ impl Bot {
         let people = Paired::now().people.into_iter().map(|it| ChatId(it.id.0));
         let others = self.settings.lists.chats.iter().chain(self.app.menus.keys()).copied();
         let wanted = |chat: ChatId| (chat, self.app.url.clone().filter(|_| self.admits_to_app(UserId(chat.0))));
-        let mut changes: BTreeSet<_> = people.chain(others).map(wanted).collect();
+        let mut changes = order::distinct(people.chain(others).map(wanted));
         changes.retain(|(chat, url)| self.app.menus.get(chat) != url.as_ref());
         self.app.is_updating = true;
         let (api, line) = (self.settings.api.clone(), self.line.clone());

@@ -93,7 +93,7 @@ fn open_tab(record: &Record, socket: &Path, takes_focus: bool) -> Result<String>
     let title = text::printable(&text::one_line(title, 30)).into_owned();
     // Neovim need not have what led the launcher to the server. These go over the socket, not into any arguments.
     let leading = [config::PASSWORD, config::USERNAME, "OPENCODE_PASSWORD", "OPENCODE_URL", "AGENTP_DEFAULT_PORT"];
-    let environment = leading.into_iter().filter_map(|name| Some((name, config::get(name)?))).collect();
+    let environment = order::gather(leading.into_iter().filter_map(|name| Some((name, config::get(name)?))));
     let tab = Tab { session: &id.0, title: &title, directory, command: &command, environment, takes_focus };
     neovim::open_tab(socket, &tab)?;
     Ok(format!("opened a tab in {}", socket.display()))

@@ -86,7 +86,7 @@ fn ask(Running { server, directories }: &Running, homes: &[(&Record, Server)]) -
 pub fn states(server: &Server, directories: Vec<String>) -> Result<BTreeMap<SessionId, State>> {
     let mut survey = Survey::of(server);
     survey.include(directories);
-    let mut states: BTreeMap<_, _> = survey.workers()?.into_iter().map(|it| (it.top.id, State::Busy)).collect();
+    let mut states: BTreeMap<_, _> = order::gather(survey.workers()?.into_iter().map(|it| (it.top.id, State::Busy)));
     states.extend(survey.requests()?.into_iter().map(|it| (it.asker.top.id, State::Asking)));
     Ok(states)
 }

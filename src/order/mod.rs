@@ -24,6 +24,13 @@ pub fn distinct<T: Ord>(items: impl IntoIterator<Item = T>) -> Vec<T> {
     items
 }
 
+/// Fills a B-tree entry by entry, since its `collect` brings a sort for each kind of iterator.
+pub fn gather<T, C: Default + Extend<T>>(entries: impl Iterator<Item = T>) -> C {
+    let mut tree = C::default();
+    tree.extend(entries);
+    tree
+}
+
 /// For each position in turn, the one to swap it with.
 fn swaps(length: usize, compare: &dyn Fn(usize, usize) -> Ordering) -> Vec<usize> {
     let mut sources: Vec<_> = (0..length).collect();

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use crate::opencode::plugin::WINDOW_VARIABLE;
 use crate::opencode::program::Environment;
-use crate::{config, process, store};
+use crate::{config, order, process, store};
 
 const SHELL_PATIENCE: Duration = Duration::from_secs(10);
 const MARK: &str = "agentp-environment-follows";
@@ -19,7 +19,7 @@ const NOT_PASSED_ON: [&str; 10] =
 pub fn of_user(directory: &str) -> Environment {
     let own = env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
     let mut own: Environment =
-        config::from_file().map(|(name, value)| (name.clone(), value.clone())).chain(own).collect();
+        order::gather(config::from_file().map(|(name, value)| (name.clone(), value.clone())).chain(own));
     // cron says /bin/sh whatever the user's shell is.
     let shell = own.remove("SHELL").filter(|it| it != "/bin/sh" && !it.is_empty());
     let shell =
@@ -38,7 +38,7 @@ pub fn steering(environment: &Environment) -> Environment {
     let steers = |name: &str| name == "PATH" || name.starts_with("XDG_") || name.starts_with("OPENCODE_");
     let kept =
         environment.iter().filter(|(name, _)| steers(name) && !name.ends_with("PASSWORD") && !name.ends_with("KEY"));
-    kept.map(|(name, value)| (name.clone(), value.clone())).collect()
+    order::gather(kept.map(|(name, value)| (name.clone(), value.clone())))
 }
 
 /// A login shell and then an interactive one, because bash reads different files for each.
@@ -53,7 +53,7 @@ fn from_start_up_files(shell: &str, directory: &str) -> Option<Environment> {
     printed.rewind().and_then(|()| printed.read_to_end(&mut bytes)).ok()?;
     let text = String::from_utf8_lossy(&bytes);
     let variables = text.split_once(&format!("{MARK}\n"))?.1.split('\0').filter_map(|entry| entry.split_once('='));
-    Some(variables.map(|(name, value)| (name.into(), value.into())).collect())
+    Some(order::gather(variables.map(|(name, value)| (name.into(), value.into()))))
 }
 
 /// What only the caller has, such as a virtual environment, goes before the shell's own order.

@@ -59,7 +59,7 @@ impl Standing {
 
 /// Each project's most urgent agent.
 pub fn by_project(standings: &[Standing]) -> Active {
-    standings.iter().rev().map(|it| (it.project().id(), (it.state(), it.session.0.clone()))).collect()
+    order::gather(standings.iter().rev().map(|it| (it.project().id(), (it.state(), it.session.0.clone()))))
 }
 
 /// What each server is doing, as soon as it has told, so that one that hangs holds up no other.

@@ -97,7 +97,7 @@ fn translate(
     from: fn(char) -> usize,
     to: fn(char) -> usize,
 ) -> BTreeMap<usize, usize> {
-    let mut map: BTreeMap<usize, usize> = positions.map(|position| (position, 0)).collect();
+    let mut map: BTreeMap<usize, usize> = order::gather(positions.map(|position| (position, 0)));
     let (mut chars, mut source, mut target) = (text.chars(), 0, 0);
     for (position, translated) in &mut map {
         while source < *position

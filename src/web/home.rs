@@ -13,7 +13,7 @@ use crate::launch::{self, Plan, overview};
 use crate::opencode::{Prompt, SessionId, Settings, catalog};
 use crate::project::{self, Connection, Project, Target};
 use crate::runner::{Core, gateway};
-use crate::{log, text};
+use crate::{log, order, text};
 
 const MOST_LISTED: usize = 100;
 
@@ -91,7 +91,7 @@ fn states(core: &Core) -> Vec<(SessionId, (State, String))> {
 
 /// Those that are served or have sessions, and whether each is served now.
 fn projects(sessions: &[overview::Listed]) -> Result<BTreeMap<String, bool>> {
-    let mut roots: BTreeMap<_, _> = sessions.iter().map(|it| (it.root.clone(), false)).collect();
+    let mut roots: BTreeMap<_, _> = order::gather(sessions.iter().map(|it| (it.root.clone(), false)));
     roots.retain(|root, _| Project::containing(root).is_some() && Project::rooted_at(root).exists());
     roots.extend(project::list()?.into_iter().map(|it| (it.directory, it.is_alive)));
     Ok(roots)

@@ -3,7 +3,7 @@
 use ring::hmac;
 use serde::Deserialize;
 
-use crate::{http, json, text};
+use crate::{http, json, order, text};
 
 /// The proof can be replayed, and the page uses it as soon as it has loaded.
 const LIFETIME_MS: u64 = 3600 * 1000;
@@ -25,7 +25,7 @@ pub fn verify(init_data: &str, bot_token: &str, now: u64) -> Option<Opening> {
     let pairs = init_data.split('&').filter_map(|it| it.split_once('='));
     let mut pairs: Vec<_> = pairs.map(|(name, value)| (decode(name), decode(value))).collect();
     let (_, hash) = pairs.remove(pairs.iter().position(|it| it.0 == "hash")?);
-    pairs.sort();
+    order::sort_by(&mut pairs, Ord::cmp);
     let signed = pairs.iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join("\n");
     let sign = |key: &[u8], message: &str| hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, key), message.as_bytes());
     let signature = text::hex(sign(sign(b"WebAppData", bot_token).as_ref(), &signed).as_ref());

@@ -12,7 +12,7 @@ use crate::error::{Result, fail, if_found};
 use crate::opencode::access::{McpProgram, McpStatus};
 use crate::opencode::turn::{Handle, Turn};
 use crate::opencode::{Change, Entry, Event, Item, MessageId, Server, Session, SessionId, StepEnd, Watcher, history};
-use crate::process;
+use crate::{order, process};
 
 /// One that the editor offers. Those without a command are of kinds that we do not announce.
 #[derive(Deserialize)]
@@ -177,7 +177,7 @@ impl McpServer {
             return Ok(());
         }
         let command = [program].into_iter().chain(&self.args).cloned().collect();
-        let environment = self.env.iter().map(|it| (it.name.clone(), it.value.clone())).collect();
+        let environment = order::gather(self.env.iter().map(|it| (it.name.clone(), it.value.clone())));
         server.add_mcp(&name, &McpProgram { command, environment })?;
         match status()? {
             Some(McpStatus::Connected) => Ok(()),

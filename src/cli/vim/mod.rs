@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::config;
+use crate::{config, order};
 
 const HELP: &str = include_str!("package/doc/agentp.txt");
 const FILES: [(&str, &str); 8] = [
@@ -33,6 +33,6 @@ pub fn files() -> Vec<(PathBuf, String)> {
 /// What `:helptags` would write.
 fn help_tags() -> String {
     let mut tags: Vec<_> = HELP.split_whitespace().filter_map(|it| it.strip_prefix('*')?.strip_suffix('*')).collect();
-    tags.sort_unstable();
+    order::sort_by(&mut tags, Ord::cmp);
     tags.iter().map(|tag| format!("{tag}\tagentp.txt\t/*{tag}*\n")).collect()
 }

@@ -89,7 +89,7 @@ pub fn command(server: &Wire, slash_name: &str) -> Result<bool> {
 }
 
 pub fn unknown_command(slash_name: &str, mut known: Vec<&str>) -> Error {
-    known.sort_unstable();
+    order::sort_by(&mut known, Ord::cmp);
     known.dedup();
     Error::new(Kind::NotFound, format!("the TUI has no command /{slash_name}; it takes {}", known.join(", ")))
 }

@@ -5,6 +5,7 @@ use serde_json::{Map, Value, json};
 use super::calls::{self, Caller};
 use super::reading;
 use crate::error::{Result, fail};
+use crate::order;
 
 pub struct Tool {
     name: &'static str,
@@ -86,7 +87,7 @@ const TOOLS: [Tool; 5] = [
 pub fn declarations() -> Value {
     let declare = |tool: &Tool| {
         let property = |it: &Parameter| (it.0.into(), json!({"type": it.1.name(), "description": it.2}));
-        let properties: Map<_, _> = tool.parameters.iter().map(property).collect();
+        let properties: Map<_, _> = order::gather(tool.parameters.iter().map(property));
         let required: Vec<_> = tool.parameters[..tool.required].iter().map(|it| it.0).collect();
         let input = json!({"type": "object", "properties": properties, "required": required});
         json!({"name": tool.name, "description": tool.about, "input": input})
