@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use serde_json::{Value, json};
 
+use crate::plugin::with_plugin;
 use crate::support::model::{Call, Gate, SUMMARY, Step, fail, fill_context, say, shell, think, tool, write_file};
 use crate::support::telegram::Message;
 use crate::support::{Bridge, Generation, Project, Sandbox, on_both, wait_for, wait_until};
@@ -22,12 +23,6 @@ on_both!(
 );
 
 const ALL_COMPLETE: &str = "[ALL BACKGROUND TASKS COMPLETE]";
-
-fn with_plugin(generation: Generation) -> Sandbox {
-    let sandbox = Sandbox::new(generation);
-    sandbox.run("agentp", &["plugin", "install"]).stdout_has("Installed").success();
-    sandbox
-}
 
 /// A project on a server that has the plugin, and that other tests use too.
 fn new_project(generation: Generation) -> Project<'static> {
@@ -64,7 +59,7 @@ fn start(app: &Project, steps: impl IntoIterator<Item = Step>) -> String {
 
 /// The project's, newest first.
 fn tasks(app: &Project) -> Vec<Value> {
-    let all: Vec<Value> = serde_json::from_str(&app.agentp(&["delegations", "--json"]).text()).unwrap();
+    let all: Vec<Value> = app.agentp(&["delegations", "--json"]).json();
     all.into_iter().filter(|it| it["directory"] == app.directory()).collect()
 }
 

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::model::{Call, Gate, fail, say, shell, subagent, tool};
 use crate::support::proxy::Proxy;
-use crate::support::{Generation, PATIENCE, Project, Run, Sandbox, free_port, on_both, wait_until};
+use crate::support::{Chat, Generation, Project, Run, Sandbox, free_port, on_both, wait_until};
 
 pub fn launcher(app: &Project, arguments: &[&str]) -> Run {
     app.run("opencode-launch", arguments)
@@ -18,7 +18,7 @@ pub fn id_of(launch: Run) -> String {
 /// What `agentp sessions --all` lists for this project and its worktrees.
 #[track_caller]
 pub fn listed(app: &Project) -> Vec<Value> {
-    let all: Vec<Value> = serde_json::from_str(&app.agentp(&["sessions", "--all", "--json"]).text()).unwrap();
+    let all: Vec<Value> = app.agentp(&["sessions", "--all", "--json"]).json();
     all.into_iter().filter(|it| it["project"] == app.directory()).collect()
 }
 
@@ -255,11 +255,12 @@ fn without_tmux_the_work_outlives_the_launcher(generation: Generation) {
     app.shell("git worktree remove .worktrees/b").success();
     home.agentp(&["kill", ids[1].as_str().unwrap()]).stdout_has("Killed").success();
 
-    sandbox.telegram.say(7, "/help").send();
+    let chat = Chat::on(&sandbox.telegram, 7);
+    let hello = chat.say("/help");
     let script = app.script([say("FOR-THE-PHONE")]);
     let launch = launcher(&app, &[&script.prompt]).stderr_has("").env("TELEGRAM_CHAT_ID", "7");
     id_of(launch.env("TELEGRAM_BOT_TOKEN", Sandbox::BOT_TOKEN));
-    sandbox.telegram.wait_for(7, None, 0, |it| it.text.contains("FOR-THE-PHONE"), PATIENCE);
+    chat.expect(&hello, "FOR-THE-PHONE");
     let script = app.script([say("Done.")]);
     app.agentp(&["wait", &id_of(launcher(&app, &[&script.prompt]))]).text();
     assert!(script.calls()[0].offers("question"), "the phone could answer one, though this shell has no token");

@@ -14,7 +14,7 @@ pub fn add(near: &Sandbox, name: &str, url: &str, there: &Project) -> Run {
 
 #[track_caller]
 fn json_of(run: Run) -> Value {
-    serde_json::from_str(&run.text()).unwrap()
+    run.json()
 }
 
 #[track_caller]

@@ -6,7 +6,7 @@ use ring::hmac;
 use serde_json::Value;
 
 use crate::support::model::{say, shell};
-use crate::support::{Browser, Generation, PATIENCE, Sandbox, free_port, wait_until};
+use crate::support::{Browser, Chat, Generation, Sandbox, free_port, wait_until};
 
 const OWNER: i64 = 7;
 const GROUP: i64 = -1007;
@@ -34,10 +34,7 @@ fn telegram_opens_the_page_for_the_owner_alone() {
     sandbox.env.insert("TGAGENTP_ALLOWED_CHAT_IDS".into(), format!("{OWNER},{GROUP}"));
     let (app, telegram) = (sandbox.project("shop"), &sandbox.telegram);
     app.serve();
-    let chat = |chat: i64, text: &str, awaited: &str| {
-        let sent = telegram.say(chat, text).user(OWNER).send();
-        telegram.wait_for(chat, None, sent.id, |it| it.text.contains(awaited), PATIENCE)
-    };
+    let (chat, group) = (Chat::on(telegram, OWNER), Chat::on(telegram, GROUP));
     let menu = || {
         let calls = telegram.calls().into_iter().rfind(|it| it.method.eq_ignore_ascii_case("setChatMenuButton"));
         calls.map_or(Value::Null, |it| it.params)
@@ -46,16 +43,15 @@ fn telegram_opens_the_page_for_the_owner_alone() {
         |url: &str| app.agentp(&["web"]).env("AGENTP_WEB_LISTEN", port.to_string()).env("AGENTP_WEB_URL", url).text();
 
     turn_on("http://desk.example");
-    chat(OWNER, "/app", "needs an HTTPS address");
+    chat.ask("/app", "needs an HTTPS address");
     turn_on("https://desk");
-    chat(OWNER, "/app", "check AGENTP_WEB_URL");
+    chat.ask("/app", "check AGENTP_WEB_URL");
     turn_on(URL);
     wait_until("the menu button", || menu()["menu_button"]["web_app"]["url"] == URL && menu()["chat_id"] == OWNER);
-    chat(GROUP, "/app", "only in private chats");
-    chat(OWNER, "/server shop", "shop");
-    assert_eq!(chat(OWNER, "/app", "Your agents").labels(), ["Open this session", "Open all sessions"]);
-    let card =
-        chat(OWNER, &app.script([shell("touch approved"), say("Approved on the page.")]).prompt, "touch approved");
+    group.expect(&group.draft("/app").user(OWNER).send(), "only in private chats");
+    chat.ask("/server shop", "shop");
+    assert_eq!(chat.ask("/app", "Your agents").labels(), ["Open this session", "Open all sessions"]);
+    let card = chat.ask(&app.script([shell("touch approved"), say("Approved on the page.")]).prompt, "touch approved");
     let button = card.buttons.iter().flatten().find(|it| it.label == "Open the session").unwrap();
 
     let page = Browser::start(&sandbox);
@@ -70,7 +66,7 @@ fn telegram_opens_the_page_for_the_owner_alone() {
     open(opening.clone());
     page.click("Allow once");
     page.await_text("Approved on the page.");
-    telegram.wait_for(OWNER, None, card.id, |it| it.text.contains("Approved on the page."), PATIENCE);
+    chat.expect(&card, "Approved on the page.");
 
     let restart = |chats: &str| {
         app.agentp(&["runner", "stop"]).text();

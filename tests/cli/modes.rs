@@ -22,7 +22,7 @@ fn modes_switch_live_and_outlast_the_runner(generation: Generation) {
 }
 
 fn listed(app: &Project, id: &str) -> Value {
-    let all: Vec<Value> = serde_json::from_str(&app.agentp(&["runner", "list", "--json"]).text()).unwrap();
+    let all: Vec<Value> = app.agentp(&["runner", "list", "--json"]).json();
     all.into_iter().find(|it| it["id"] == id).unwrap_or_default()
 }
 
@@ -56,8 +56,7 @@ fn yolo_approves_what_is_open_and_leaves_no_grant(app: &Project, id: &str) {
 
 fn a_launch_can_start_under_yolo(app: &Project) {
     let script = app.script([shell("touch launched"), say("Launched.")]);
-    let launched: Value =
-        serde_json::from_str(&app.run("opencode-launch", &["--yolo", "--json", &script.prompt]).text()).unwrap();
+    let launched: Value = app.run("opencode-launch", &["--yolo", "--json", &script.prompt]).json();
     let id = launched["id"].as_str().unwrap();
     assert!(app.agentp(&["wait", id]).text().contains("Launched.") && app.has("launched"));
     app.agentp(&["kill", id]).text();

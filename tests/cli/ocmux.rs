@@ -10,7 +10,7 @@ use crate::vim;
 const AWKWARD: &str = "C#Sharp #[é] 'a' \"$b\" 5%d;";
 
 fn listed(project: &Project) -> Vec<Value> {
-    serde_json::from_str(&project.ocmux(&["list", "--json"]).text()).unwrap()
+    project.ocmux(&["list", "--json"]).json()
 }
 
 fn describe_pane(project: &Project, role: &str, format: &str) -> String {

@@ -9,8 +9,7 @@ use crate::support::{Generation, Project, Sandbox, on_both, wait_for};
 /// The id and the row of the project's oldest request, as listed from outside any project.
 pub fn await_request(project: &Project) -> (String, Value) {
     let row = wait_for("a pending request", || {
-        let rows: Vec<Value> =
-            serde_json::from_str(&project.sandbox.run("agentp", &["pending", "--json"]).text()).unwrap();
+        let rows: Vec<Value> = project.sandbox.run("agentp", &["pending", "--json"]).json();
         rows.into_iter().find(|it| it["directory"] == project.directory())
     });
     (row["id"].as_str().unwrap().into(), row)

@@ -11,12 +11,12 @@ use serde_json::Value;
 
 use crate::support::model::{say, shell};
 use crate::support::{
-    Api, Generation, PATIENCE, Process, Project, Sandbox, Terminal, free_port, on_both, wait_for, wait_until,
+    Api, Chat, Generation, Process, Project, Sandbox, Terminal, free_port, on_both, wait_for, wait_until,
 };
 
 on_both!(only_the_windows_tui_is_steered, without_its_program_opencode_is_as_before);
 
-fn with_plugin(generation: Generation) -> Sandbox {
+pub fn with_plugin(generation: Generation) -> Sandbox {
     let sandbox = Sandbox::new(generation);
     sandbox.run("agentp", &["plugin", "install"]).stdout_has("Installed the plugin").success();
     sandbox
@@ -303,15 +303,15 @@ fn the_runner_is_kept_up_until_the_user_stops_it(generation: Generation) {
     let finish = |mut child: Child| assert!(child.wait().unwrap().success());
 
     sandbox.write(".config/agentp/env", format!("TELEGRAM_BOT_TOKEN={}\nTELEGRAM_CHAT_ID=7\n", Sandbox::BOT_TOKEN));
-    let phone = &sandbox.telegram;
-    phone.say(7, "/help").send();
+    let chat = Chat::on(&sandbox.telegram, 7);
+    let hello = chat.say("/help");
     let terminal = app.terminal("opencode");
     terminal.await_text("Build");
     wait_for("the runner", status);
     terminal.type_text(&app.script([shell("touch made"), say("RESUMED")]).prompt);
     terminal.await_text("script");
     terminal.press("Enter");
-    let card = phone.wait_for(7, None, 0, |it| it.text.contains("touch made"), PATIENCE);
+    let card = chat.expect(&hello, "touch made");
 
     let crowd: Vec<_> = (0..10).map(|_| companion()).collect();
     let crashed = runners().next().unwrap();
@@ -321,10 +321,10 @@ fn the_runner_is_kept_up_until_the_user_stops_it(generation: Generation) {
     });
     assert_eq!(runners().count(), 1);
     wait_until("no zombie", || !crashed.signal(0));
-    phone.tap(&card, "Allow once", 7);
+    chat.tap(&card, "Allow once");
     assert!(!terminal.await_text("RESUMED").contains("runner"));
     // A second poller would end the first one's poll with a 409. So does the first poll after a crash.
-    assert!(phone.calls().iter().filter(|it| it.status == Some(409)).count() <= 1);
+    assert!(sandbox.telegram.calls().iter().filter(|it| it.status == Some(409)).count() <= 1);
 
     home.agentp(&["runner", "stop"]).success();
     let late = companion();

@@ -59,7 +59,7 @@ fn states_are_shown_and_lead_to_their_agent(generation: Generation) {
     [&two, &one].iter().for_each(|it| it.api().decide("once"));
     await_mark(&two, "done");
     await_mark(&one, "busy");
-    let listed: Vec<Value> = serde_json::from_str(&one.ocmux(&["list", "--json"]).text()).unwrap();
+    let listed: Vec<Value> = one.ocmux(&["list", "--json"]).json();
     assert_eq!([&listed[0]["state"], &listed[1]["state"]], ["busy", "done"]);
     assert_eq!(window_option(&one, "#{window_name}"), one.directory());
 

@@ -11,7 +11,7 @@ use crate::support::{Generation, Project, Sandbox, on_both};
 /// The outcome and the reason, by the worktree's name.
 #[track_caller]
 fn prune(app: &Project) -> BTreeMap<String, String> {
-    let rows: Vec<Value> = serde_json::from_str(&launcher(app, &["--prune-merged", "--json"]).text()).unwrap();
+    let rows: Vec<Value> = launcher(app, &["--prune-merged", "--json"]).json();
     let text = |row: &Value, name: &str| row[name].as_str().unwrap().to_string();
     let name = |row: &Value| text(row, "directory").rsplit('/').next().unwrap().into();
     rows.iter().map(|row| (name(row), format!("{}: {}", text(row, "outcome"), text(row, "reason")))).collect()

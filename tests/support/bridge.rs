@@ -92,7 +92,7 @@ impl<'a> Bridge<'a> {
     }
 
     pub fn chat(&self, id: i64) -> Chat<'_> {
-        Chat { telegram: &self.telegram, id, thread: None }
+        Chat::on(&self.telegram, id)
     }
 
     pub fn topic(&self, thread: i64) -> Chat<'_> {
@@ -126,6 +126,11 @@ impl Drop for Bridge<'_> {
 }
 
 impl<'a> Chat<'a> {
+    /// For a bot that something other than a `Bridge` has started.
+    pub fn on(telegram: &'a Telegram, id: i64) -> Chat<'a> {
+        Chat { telegram, id, thread: None }
+    }
+
     pub fn in_topic(self, thread: i64) -> Chat<'a> {
         Chat { thread: Some(thread), ..self }
     }

@@ -95,7 +95,7 @@ impl<'a> Project<'a> {
     /// What `agentp sessions --json` lists.
     #[track_caller]
     pub fn sessions(&self) -> Vec<Value> {
-        serde_json::from_str(&self.agentp(&["sessions", "--json"]).text()).unwrap()
+        self.agentp(&["sessions", "--json"]).json()
     }
 
     /// The id of the pane that runs the project's `server` or `tui`.

@@ -10,6 +10,8 @@ use std::thread::{self, JoinHandle};
 
 use serde_json::Value;
 
+use serde::de::DeserializeOwned;
+
 use super::{poll, processes};
 
 #[must_use]
@@ -104,6 +106,12 @@ impl Run {
     #[track_caller]
     pub fn text(self) -> String {
         self.stdout_has("").success().stdout
+    }
+
+    /// The same, read as JSON.
+    #[track_caller]
+    pub fn json<T: DeserializeOwned>(self) -> T {
+        serde_json::from_str(&self.text()).unwrap()
     }
 
     /// Checks nothing but that it ends.
