@@ -4,6 +4,7 @@ pub mod desk;
 pub mod marks;
 
 use std::env;
+use std::ffi::OsString;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
@@ -65,7 +66,7 @@ pub fn version() -> Result<String> {
 }
 
 /// cron's PATH lacks the places where package managers put tmux.
-fn search_path() -> std::ffi::OsString {
+fn search_path() -> OsString {
     let mut path = env::var_os("PATH").unwrap_or_default();
     if path == "/usr/bin:/bin" {
         path.push(":/usr/local/bin:/opt/homebrew/bin");

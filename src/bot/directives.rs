@@ -171,28 +171,29 @@ impl Bot {
             }
         }
         let Some(session) = &post.trace.session else { return };
-        let mut tell = || {
-            if !reports.is_empty() {
-                self.inform(core, post.place, session, format!("{PREFIX}{}", reports.join("\n")))?;
-            }
-            match help.take() {
-                Some(_) if chain >= LONGEST_CHAIN => {
-                    self.outbox.say(
-                        post.clone(),
-                        "⚠️ The agent keeps asking how directives work, so I have stopped telling it.",
-                    );
-                }
-                Some(usage) => {
-                    let task = Task::Prompt { text: Blob::Inline(format!("{PREFIX}{usage}")), files: Vec::new() };
-                    let mut errand = Errand::new(post.place, post.reply_to, Purpose::Prompt, "help on directives");
-                    errand.chain = chain + 1;
-                    self.enqueue(core, errands::job(session, task), errand)?;
-                }
-                None => {}
-            }
-            Result::Ok(())
-        };
-        tell().unwrap_or_else(|error| log::error(error.message));
+        if !reports.is_empty()
+            && let Err(error) = self.inform(core, post.place, session, format!("{PREFIX}{}", reports.join("\n")))
+        {
+            log::error(error.message);
+        }
+        if let Some(usage) = help {
+            self.teach(core, post, session, chain, &usage);
+        }
+    }
+
+    /// The one directive that starts a turn.
+    fn teach(&mut self, core: &mut Core, post: &Post, session: &ProjectSession, chain: u8, usage: &str) {
+        if chain >= LONGEST_CHAIN {
+            return self
+                .outbox
+                .say(post.clone(), "⚠️ The agent keeps asking how directives work, so I have stopped telling it.");
+        }
+        let task = Task::Prompt { text: Blob::Inline(format!("{PREFIX}{usage}")), files: Vec::new() };
+        let mut errand = Errand::new(post.place, post.reply_to, Purpose::Prompt, "help on directives");
+        errand.chain = chain + 1;
+        if let Err(error) = self.enqueue(core, errands::job(session, task), errand) {
+            self.outbox.say(post.clone(), complaint(&error));
+        }
     }
 }
 

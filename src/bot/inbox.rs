@@ -95,11 +95,14 @@ impl Bot {
             let is_urgent = || matches!(self.read(said), Typed::Command { name, .. } if commands::is_urgent(&name));
             // Which session a reply is for is known only once Telegram has confirmed the message before it.
             let is_early = |it: &Replied| it.is_from_bot && self.outbox.may_be_unconfirmed(said.place.chat, it.id);
-            if !self.inbox.running.contains(id)
-                && (!said.replied.as_ref().is_some_and(is_early) || core.is_due(arrived + RECEIPT_PATIENCE))
-                && (is_first || (is_urgent() && core.is_due(arrived + OVERTAKE)))
-                && (said.sequel.is_none() || core.is_due(arrived + self.settings.join))
-            {
+            if self.inbox.running.contains(id) {
+                continue;
+            }
+            let knows_its_session =
+                !said.replied.as_ref().is_some_and(is_early) || core.is_due(arrived + RECEIPT_PATIENCE);
+            let has_its_turn = is_first || (is_urgent() && core.is_due(arrived + OVERTAKE));
+            let is_complete = said.sequel.is_none() || core.is_due(arrived + self.settings.join);
+            if knows_its_session && has_its_turn && is_complete {
                 due.push((*id, said.clone()));
             }
         }

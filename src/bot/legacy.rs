@@ -32,14 +32,10 @@ impl Bot {
     pub(super) fn meet_node_trio(&mut self, core: &mut Core) {
         note(&self.settings, json!({"type": "startup", "version": env!("CARGO_PKG_VERSION")}));
         let path = port_path(&self.settings);
-        match config::get(config::PASSWORD)
-            .map(|_| store::replace(&path, core.gateway_port.to_string().as_bytes(), 0o600))
-        {
-            Some(Err(why)) => {
-                log::warn(format!("cannot write {} ({why}), so only agentp finds the gateway", path.display()))
-            }
-            Some(Ok(())) => {}
-            None => log::debug(|| format!("without {}, only agentp can use the gateway", config::PASSWORD)),
+        if config::get(config::PASSWORD).is_none() {
+            log::debug(|| format!("without {}, only agentp can use the gateway", config::PASSWORD));
+        } else if let Err(why) = store::replace(&path, core.gateway_port.to_string().as_bytes(), 0o600) {
+            log::warn(format!("cannot write {} ({why}), so only agentp finds the gateway", path.display()));
         }
         if !self.conversations.choices.get(&()).is_some_and(|it| it.has_imported) {
             let (path, line) = (self.settings.shared_folder.join("tgagentp-connections.json"), self.line.clone());

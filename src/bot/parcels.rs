@@ -108,14 +108,11 @@ impl Parcel {
         let shown = |it: &str| it[..it.floor_char_boundary(MOST_RENDERED)].to_owned();
         let body = Formatted::plain(shown(before)).append(telegram::render(&shown(&answer)));
         let facts = self.stop.as_ref().zip(self.session.as_ref()).map(|(stop, session)| stop.facts(session));
-        let mut pieces = self
-            .heading
-            .clone()
-            .append(facts.unwrap_or_default())
-            .append(body)
-            .text(if after.is_empty() { "" } else { "\n" })
-            .text(after)
-            .split();
+        let mut words = self.heading.clone().append(facts.unwrap_or_default()).append(body);
+        if !after.is_empty() {
+            words = words.text("\n").text(after);
+        }
+        let mut pieces = words.split();
         if before.len().max(answer.len()) > MOST_RENDERED {
             pieces.resize(MOST_PIECES + 1, Formatted::default());
         }
@@ -226,13 +223,8 @@ impl Bot {
 
     fn remind(&mut self, held_for: String) {
         let (count, paired) = (self.parcels.held(&held_for, None).len(), Paired::now());
-        let any_owner = || {
-            self.conversations
-                .table
-                .keys_where(|it| it.is_owner)
-                .into_iter()
-                .find(|it| self.may_write(&paired, it.chat))
-        };
+        let owners = self.conversations.table.keys_where(|it| it.is_owner);
+        let any_owner = || owners.into_iter().find(|it| self.may_write(&paired, it.chat));
         let Some(place) = self.default_place(&paired).or_else(any_owner).filter(|_| count > 0) else { return };
         self.parcels.table.edit_where(|it| it.held_for.as_ref() == Some(&held_for), |it| it.is_announced = true);
         let words =

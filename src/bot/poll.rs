@@ -1,6 +1,7 @@
 //! Fetches updates on a thread of its own. Each is on disk before the next call confirms it.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -30,7 +31,7 @@ pub struct Cursor {
 
 struct Poller {
     line: Line<Bot>,
-    settings: std::sync::Arc<Settings>,
+    settings: Arc<Settings>,
     me: Option<User>,
     cursor: Option<Cursor>,
     /// Whether what comes next may have waited for us.

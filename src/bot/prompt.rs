@@ -1,5 +1,7 @@
 //! Makes a prompt of a message, with what it quotes and what it carries.
 
+use std::time::Duration;
+
 use super::conversations::LastPrompt;
 use super::errands::{self, Errand, Purpose};
 use super::recorder::{self, Role};
@@ -19,7 +21,7 @@ const NOTE: &str = "What follows is background only, so do nothing about it. If 
                     go on with that; otherwise answer just \"Ack\".\n\n";
 /// Providers refuse larger ones, and then every later turn of the session.
 const LARGEST_IMAGE: u64 = 4 << 20;
-const TRANSCRIBE_PATIENCE: std::time::Duration = std::time::Duration::from_secs(300);
+const TRANSCRIBE_PATIENCE: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Manner {

@@ -1,6 +1,7 @@
 //! What was last read of each session, so that `/status` need not wait for a server that is hard at work.
 
 use std::collections::HashMap;
+use std::time::Instant;
 
 use super::Bot;
 use super::visit::Visit;
@@ -28,7 +29,7 @@ pub struct Glance {
     pub summary: Summary,
     pub address: String,
     url: String,
-    pub taken: std::time::Instant,
+    pub taken: Instant,
 }
 
 impl Summaries {
@@ -74,7 +75,7 @@ pub fn glance(line: &Line<Bot>, session: &ProjectSession) -> Result<Glance> {
         summary: Summary::read(&server, &session.id)?,
         address: project::address_on(&session.project, &server)?,
         url: server.endpoint().url.clone(),
-        taken: std::time::Instant::now(),
+        taken: Instant::now(),
     };
     let (id, kept) = (session.id.clone(), Some(glance.clone()));
     line.post(move |bot, _| {

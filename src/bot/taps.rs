@@ -24,7 +24,9 @@ impl Bot {
         // If these are lost, the button only spins a little longer, or stays.
         core.spawn(move || {
             let _ = api.answer_callback_query(&tap.id, remark);
-            let _ = leftover.map(|it| api.edit_message_reply_markup(it.chat.id, it.id, &[]));
+            if let Some(message) = leftover {
+                let _ = api.edit_message_reply_markup(message.chat.id, message.id, &[]);
+            }
         });
     }
 

@@ -1,6 +1,6 @@
 //! Tables of commands and flags, and the one parser that reads them.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 
 use lexopt::Arg;
 
@@ -116,7 +116,7 @@ impl Parsed {
                 }
                 // A sentence may start with a dash; a flag's name has no spaces.
                 let is_sentence =
-                    |it: &std::ffi::OsStr| it.to_string_lossy().split('=').next().is_some_and(|it| it.contains(' '));
+                    |it: &OsStr| it.to_string_lossy().split('=').next().is_some_and(|it| it.contains(' '));
                 if let Some(sentence) = raw.next_if(is_sentence) {
                     parsed.words.push(utf8(sentence)?);
                     continue;

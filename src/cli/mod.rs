@@ -25,7 +25,7 @@ mod vim;
 mod web;
 mod workers;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -69,7 +69,7 @@ pub fn main() -> ExitCode {
 }
 
 fn dispatch(mut arguments: Vec<OsString>) -> Result<()> {
-    let tool = |name: &std::ffi::OsStr| TOOLS[1..].iter().find(|tool| name == tool.command.name);
+    let tool = |name: &OsStr| TOOLS[1..].iter().find(|tool| name == tool.command.name);
     let called = arguments.first().and_then(|it| Path::new(it).file_name()).and_then(tool);
     if arguments.first().is_some_and(|it| it == process::RUNNER_NAME) {
         return runner::run_in_background();

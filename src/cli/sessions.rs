@@ -1,5 +1,6 @@
 //! `agentp sessions`.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use serde::Serialize;
@@ -57,7 +58,7 @@ fn everywhere(parsed: &Parsed) -> Result<()> {
 
 /// The rows are newest first.
 fn show(parsed: &Parsed, mut rows: Vec<Row>, if_none: &str) -> Result<()> {
-    let mut have_default = std::collections::HashSet::new();
+    let mut have_default = HashSet::new();
     for row in &mut rows {
         row.default = row.default && have_default.insert(row.directory);
     }

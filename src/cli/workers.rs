@@ -1,5 +1,6 @@
 //! `agentp wait` and `agentp kill`, which take any session by its id.
 
+use std::path::Path;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
@@ -48,7 +49,7 @@ pub fn kill(parsed: &Parsed) -> Result<()> {
         let found = find::session(id, &print::aside)?;
         launch::kill(&found)?;
         let session = found.session;
-        let kept = branch.filter(|_| std::path::Path::new(&session.directory).exists());
+        let kept = branch.filter(|_| Path::new(&session.directory).exists());
         let kept = kept.map(|it| format!("; its worktree and the branch {it} are kept")).unwrap_or_default();
         print::out(&format!("Killed {id} ({}){kept}\n", text::one_line(&session.name, 100)))
     };

@@ -4,7 +4,7 @@
 //! rules, and it ends with its last grant. A ledger for each directory says who has what.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -135,7 +135,7 @@ pub(super) fn tidy(server: &Server) -> Result<()> {
         return Ok(());
     }
     let books = Books::open(server, &Stop::default())?;
-    let is_removed = server.endpoint().local_port().is_some() && !std::path::Path::new(server.directory()).exists();
+    let is_removed = server.endpoint().local_port().is_some() && !Path::new(server.directory()).exists();
     if is_removed { store::remove(&path(server)) } else { books.close() }
 }
 

@@ -1,6 +1,7 @@
 //! One launch: the checks, then the steps that leave traces, which a failure undoes.
 
 use std::path::Path;
+use std::time::UNIX_EPOCH;
 
 use super::record::{self, Record};
 use super::worktree::{self, Worktree};
@@ -114,7 +115,7 @@ fn start_in_worktree(server: &Server, root: &str, worktree: &Worktree, plan: &Pl
 }
 
 fn made(worktree: &Worktree) -> u64 {
-    let since_epoch = worktree.made().ok().and_then(|it| it.duration_since(std::time::UNIX_EPOCH).ok());
+    let since_epoch = worktree.made().ok().and_then(|it| it.duration_since(UNIX_EPOCH).ok());
     since_epoch.map_or(0, |it| it.as_millis() as u64)
 }
 

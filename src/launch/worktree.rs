@@ -1,9 +1,11 @@
 //! The worktrees under a repository's `.worktrees`: making, listing and removing them.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use super::Stop;
 use super::trunk::{self, Trunk};
@@ -140,7 +142,7 @@ impl Worktree {
     }
 
     /// When it was made.
-    pub fn made(&self) -> Result<std::time::SystemTime> {
+    pub fn made(&self) -> Result<SystemTime> {
         let link = self.path.join(".git");
         fs::metadata(&link).and_then(|it| it.modified()).context(|| format!("cannot read {}", link.display()))
     }
@@ -165,7 +167,7 @@ impl Worktree {
         }
         let list = |how: &[&str]| git::output(tree, &[&["ls-files", "-z", "--others", "--ignored"], how].concat());
         let ignored = list(&["--exclude-standard", "--directory"])?;
-        let ignored: std::collections::HashSet<_> = ignored.split_terminator('\0').map(Path::new).collect();
+        let ignored: HashSet<_> = ignored.split_terminator('\0').map(Path::new).collect();
         let is_wanted = |name: &&str| {
             let (path, is_repository) = (Path::new(name), name.ends_with('/'));
             !is_repository && !path.starts_with(FOLDER) && path.ancestors().any(|it| ignored.contains(it))

@@ -1,6 +1,7 @@
 //! Checks a model or an agent before it is used: OpenCode takes any name, and fails later.
 
-use super::{Agent, Model, ModelRef, Server, Settings};
+use super::server::Api;
+use super::{Agent, Model, ModelRef, Server, Session, Settings};
 use crate::error::{Error, Result, fail};
 use crate::{order, text};
 
@@ -25,6 +26,17 @@ pub fn check(server: &Server, wanted: &Settings) -> Result<Settings> {
         None => agent.as_ref().and_then(|it| it.model.clone()),
     };
     Ok(Settings { agent: agent.map(|it| it.name), model })
+}
+
+/// The agent and the model that would answer in a session now. It only reads.
+pub(super) fn in_effect(server: &dyn Api, session: &Session) -> Result<Settings> {
+    let agents = server.agents()?;
+    let agent = agents.iter().find(|it| session.settings.agent.as_ref().is_none_or(|name| *name == it.name));
+    let model = match session.settings.model.clone().or_else(|| agent?.model.clone()) {
+        None => server.default_model()?,
+        known => known,
+    };
+    Ok(Settings { agent: agent.map(|it| it.name.clone()), model }.or(&session.settings))
 }
 
 fn find_agent(agents: &[Agent], wanted: &str) -> Result<Agent> {

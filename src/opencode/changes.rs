@@ -61,7 +61,7 @@ pub fn last_turn(server: &Server, session: &Session) -> Result<Option<LastTurn>>
             Some(undone) => entries.iter().position(|it| it.id == *undone)?,
             None => entries.len(),
         };
-        let prompt = entries[..end].iter().rfind(|it| matches!(it.item, Item::Prompt { .. }))?;
+        let prompt = entries[..end].iter().rfind(|it| it.is_prompt())?;
         let last_step = entries[..end].iter().rfind(|it| matches!(it.item, Item::Step(_) | Item::Prompt { .. }))?;
         Some(LastTurn { prompt: prompt.clone(), last_active: last_step.created })
     };

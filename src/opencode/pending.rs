@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
-use super::{Entry, Item, Reply, Request, Server, Session, SessionId, history};
+use super::{Entry, Reply, Request, Server, Session, SessionId, StepEnd, history};
 use crate::error::{Error, Kind, Result, if_found};
 use crate::{order, process};
 
@@ -94,11 +94,10 @@ impl Survey {
 /// OpenCode 1 goes on listing the requests of aborted turns, also when the session is busy again.
 fn is_current(server: &Server, request: &Request) -> Result<bool> {
     let Some(asking) = request.step.as_ref().filter(|_| server.has_state_per_directory()) else { return Ok(true) };
-    let is_step = |entry: &&Entry| matches!(entry.item, Item::Step(_));
-    let entries = history::back_until(server, &request.session, 1, |entries| entries.iter().any(|it| is_step(&it)))?;
-    Ok(entries.iter().rfind(is_step).is_some_and(|entry| {
-        entry.id == *asking && matches!(&entry.item, Item::Step(step) if step.end == super::StepEnd::Running)
-    }))
+    let has_step = |entries: &[Entry]| entries.iter().any(|it| it.step().is_some());
+    let entries = history::back_until(server, &request.session, 1, has_step)?;
+    let last = entries.iter().rev().find_map(|it| Some((&it.id, it.step()?)));
+    Ok(last.is_some_and(|(id, step)| id == asking && step.end == StepEnd::Running))
 }
 
 impl Pending {

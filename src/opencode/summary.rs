@@ -1,6 +1,6 @@
 //! A session at a glance: who answers in it, how full its context is, and what it has cost.
 
-use super::{Entry, Item, Model, ModelRef, Server, Session, SessionId, history};
+use super::{Entry, Item, Model, ModelRef, Server, Session, SessionId, Settings, catalog, history};
 use crate::error::Result;
 
 #[derive(Debug, Clone)]
@@ -17,12 +17,8 @@ pub struct Summary {
 impl Summary {
     /// Reads only, so it suits a busy session too.
     pub fn read(server: &Server, id: &SessionId) -> Result<Summary> {
-        let (session, agents) = (server.session(id)?, server.agents()?);
-        let agent = agents.iter().find(|it| session.settings.agent.as_ref().is_none_or(|name| *name == it.name));
-        let model = match session.settings.model.clone().or_else(|| agent?.model.clone()) {
-            None => server.default_model()?,
-            known => known,
-        };
+        let session = server.session(id)?;
+        let Settings { agent, model } = catalog::in_effect(&**server, &session)?;
         let facts = server.models()?.into_iter().find(|it| model.as_ref().is_some_and(|model| it.is(model)));
         let used = |entries: &[Entry]| {
             entries.iter().rev().find_map(|entry| match &entry.item {
@@ -33,7 +29,7 @@ impl Summary {
         };
         // A provider that reports no tokens must not make us read the whole history.
         let entries = history::back_until(server, id, 3, |it| used(it).is_some() || it.len() > 8)?;
-        let agent = session.settings.agent.clone().or_else(|| Some(agent?.name.clone()));
+
         Ok(Summary { context_used: used(&entries).unwrap_or(0), session, agent, model, facts })
     }
 

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
 use super::changes::{self, FileChange, FileStatus, LastTurn};
-use super::{Entry, Generation, Item, MessageId, Server, Session, history};
+use super::{Generation, Item, MessageId, Server, Session, history};
 use crate::error::{Context, Error, Result, fail};
 use crate::{git, patch};
 
@@ -47,9 +47,9 @@ fn rewind(server: &Server, session: &Session, prompt: Option<&MessageId>) -> Res
         return server.undo_from(&session.id, prompt);
     };
     let entries = history::back_until(server, &session.id, 8, |all| all.iter().any(|it| it.id == *undone))?;
-    let is_prompt = |it: &&Entry| matches!(it.item, Item::Prompt { .. });
+
     let mut first_changes = BTreeMap::new();
-    for entry in entries.iter().skip_while(|it| it.id != *undone).filter(is_prompt) {
+    for entry in entries.iter().skip_while(|it| it.id != *undone).filter(|it| it.is_prompt()) {
         for change in server.changes(&session.id, &entry.id)? {
             first_changes.entry(change.path.clone()).or_insert(change);
         }

@@ -1,7 +1,7 @@
 //! JSON over HTTP, and the shapes that both generations share.
 
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -57,7 +57,7 @@ impl Wire {
 
     /// A read is safe to repeat, and a pooled connection may die just as the request leaves.
     pub fn fetch(&self, path: &str) -> Result<Response> {
-        let began = std::time::Instant::now();
+        let began = Instant::now();
         match self.send("GET", path, None, PATIENCE) {
             Err(error) if error.kind == Kind::Broken && began.elapsed() < PATIENCE => {
                 self.send("GET", path, None, PATIENCE)

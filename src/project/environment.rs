@@ -1,5 +1,6 @@
 //! The environment that the user's own shell would give OpenCode, also when cron is the caller.
 
+use std::collections::HashSet;
 use std::env;
 use std::io::{Read, Seek};
 use std::process::{Command, Stdio};
@@ -59,6 +60,6 @@ fn from_start_up_files(shell: &str, directory: &str) -> Option<Environment> {
 /// What only the caller has, such as a virtual environment, goes before the shell's own order.
 fn merge_paths(callers: &str, shells: &str) -> String {
     let extra = callers.split(':').filter(|folder| !shells.split(':').any(|it| it == *folder));
-    let mut seen = std::collections::HashSet::new();
+    let mut seen = HashSet::new();
     extra.chain(shells.split(':')).filter(|it| !it.is_empty() && seen.insert(*it)).collect::<Vec<_>>().join(":")
 }

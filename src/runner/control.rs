@@ -140,7 +140,8 @@ fn replaces(new: Mode, old: Mode) -> bool {
 pub(super) fn become_the_runner(mode: Mode) -> Result<Lock> {
     let attempt = || {
         let lock = Lock::if_free(LOCK)?;
-        match lock.as_ref().map_or_else(running, |_| Ok(None))? {
+        let holder = if lock.is_none() { running()? } else { None };
+        match holder {
             Some(other) if replaces(mode, other.mode) => other.end()?,
             // What a killed runner published stands until the next has started.
             Some(other) if process::signal(other.pid, 0) => {

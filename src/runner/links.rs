@@ -164,7 +164,10 @@ impl Core {
 
     pub(super) fn forget_request(&mut self, id: &RequestId) {
         for link in self.links.by_url.values_mut() {
-            if link.view.iter_mut().any(|view| view.requests.extract_if(.., |it| it.request.id == *id).count() > 0) {
+            if let Some(view) = &mut link.view
+                && let Some(at) = view.requests.iter().position(|it| it.request.id == *id)
+            {
+                view.requests.remove(at);
                 link.answered.insert(id.clone());
                 self.notices.push_back(Notice::ViewChanged);
             }

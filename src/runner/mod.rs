@@ -10,6 +10,7 @@ pub mod delegation;
 mod followed;
 pub mod gateway;
 mod hub;
+mod job;
 mod jobs;
 mod links;
 mod modes;
@@ -22,7 +23,7 @@ use std::path::PathBuf;
 
 pub use self::core::{Core, Notice};
 pub use self::hub::{FrontEnd, Health};
-pub use self::jobs::{Job, JobId, JobNews, Obstacle, Task};
+pub use self::job::{Job, JobId, JobNews, Obstacle, Task};
 pub use self::modes::Modes;
 pub use self::remote::{Line, Remote, guarded};
 pub use self::work::Stopped;

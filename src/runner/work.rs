@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::jobs::Stage;
+use super::job::Stage;
 use super::{Job, JobId, JobNews, Notice, Remote, Task, guarded};
 use crate::error::{Error, Kind, Result, fail};
 use crate::launch::mcp;

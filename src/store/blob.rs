@@ -1,5 +1,6 @@
 //! Content that a journal's row refers to. What is large lies in a file of its own, and so costs no memory.
 
+use std::collections::HashSet;
 use std::fs;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -52,8 +53,7 @@ fn path(name: &str) -> PathBuf {
 
 /// Removes the files that no row of this journal names.
 pub(super) fn sweep(journal: &str) {
-    let named: std::collections::HashSet<_> =
-        journal.split(r#"{"blob":""#).skip(1).filter_map(|rest| rest.split('"').next()).collect();
+    let named: HashSet<_> = journal.split(r#"{"blob":""#).skip(1).filter_map(|rest| rest.split('"').next()).collect();
     for file in fs::read_dir(super::path(FOLDER)).into_iter().flatten().flatten() {
         let age = file.metadata().and_then(|it| it.modified()).ok().and_then(|it| it.elapsed().ok());
         if age.is_some_and(|it| it > GRACE) && file.file_name().to_str().is_some_and(|it| !named.contains(it)) {

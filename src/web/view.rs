@@ -7,7 +7,6 @@ use crate::opencode::changes::FileChange;
 use crate::opencode::pending::Pending;
 use crate::opencode::{Asks, Entry, Item, Page, StepEnd, ToolCall, elsewhere};
 use crate::runner::{Core, Job, JobId, Obstacle, Task};
-use crate::store::Blob;
 use crate::{patch, text};
 
 const MOST_PROMPT_BYTES: usize = 20_000;
@@ -117,22 +116,5 @@ pub fn queued(core: &Core, id: JobId, job: &Job) -> Value {
         None => "Sending".to_owned(),
     };
     let can_hurry = obstacle == Some(Obstacle::Busy) && matches!(job.task, Task::Prompt { .. });
-    json!({"id": id, "label": label(job), "why": why, "can_hurry": can_hurry})
-}
-
-pub fn label(job: &Job) -> String {
-    match &job.task {
-        Task::Prompt { text: Blob::Inline(words), .. } => text::one_line(words, 200),
-        // Reading it would block the loop.
-        Task::Prompt { .. } => "A long prompt".into(),
-        Task::Command(command) => text::one_line(&format!("/{} {}", command.name, command.arguments), 200),
-        Task::Configure => {
-            let names = job.settings.agent.iter().cloned().chain(job.settings.model.iter().map(ToString::to_string));
-            format!("Switch to {}", names.collect::<Vec<_>>().join(", "))
-        }
-        Task::Context(_) => "A note for the agent".into(),
-        Task::Compact => "Compact the context".into(),
-        Task::Undo => "Undo the last turn".into(),
-        Task::Redo => "Redo".into(),
-    }
+    json!({"id": id, "label": job.label(), "why": why, "can_hurry": can_hurry})
 }

@@ -28,8 +28,11 @@ impl Card {
             _ => "Or /answer N, or reply with your own words.".into(),
         };
         let diff = self.permission().and_then(|it| it.diff.as_ref()).filter(|_| self.long_diff().is_none());
-        let face = self.top(at, at == 0).append(self.short_body(at));
-        diff.into_iter().fold(face, |face, it| face.text("\n").pre(it.trim_end(), "diff")).text("\n\n").text(foot)
+        let mut face = self.top(at, at == 0).append(self.short_body(at));
+        if let Some(diff) = diff {
+            face = face.text("\n").pre(diff.trim_end(), "diff");
+        }
+        face.text("\n\n").text(foot)
     }
 
     /// What is left when it has been answered here.

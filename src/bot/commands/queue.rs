@@ -7,8 +7,8 @@ use crate::bot::outbox::{Action, Key};
 use crate::bot::prompt::{self, Manner};
 use crate::bot::visit::{Ending, Scene, Visit, say, then};
 use crate::error::{Result, fail};
-use crate::process;
 use crate::runner::{JobId, Stopped};
+use crate::{process, text};
 
 const MOST_LISTED: usize = 30;
 const ABORT_PATIENCE: Duration = Duration::from_secs(20);
@@ -84,12 +84,10 @@ fn list(visit: &Visit) -> Result<Ending> {
         };
         let mut keys = Vec::new();
         for (number, (id, job)) in (1..).zip(waiting).take(MOST_LISTED) {
-            let label = scene
-                .bot
-                .errands
-                .table
-                .get(&id)
-                .map_or_else(|| format!("(from the {})", job.owner), |it| it.label.clone());
+            let label = match scene.bot.errands.table.get(&id) {
+                Some(errand) => errand.label.clone(),
+                None => format!("(from the {}) {}", job.owner, text::one_line(&job.label(), 60)),
+            };
             words += &format!("\n{number}. {label}");
             keys.push(Key::new(&format!("Unqueue {number}"), Action::Unqueue(id)));
         }
@@ -136,12 +134,8 @@ pub fn cancel(visit: &Visit, _: &str) -> Result<Ending> {
         Stopped::Jobs(jobs) => {
             let are_over = || {
                 let jobs = jobs.clone();
-                visit
-                    .line
-                    .remote
-                    .call(move |core| !jobs.iter().any(|it| core.jobs().contains_key(it)))
-                    .ok()
-                    .filter(|it| *it)
+                let are_over = visit.line.remote.call(move |core| !jobs.iter().any(|it| core.jobs().contains_key(it)));
+                (are_over == Ok(true)).then_some(())
             };
             if process::poll(ABORT_PATIENCE, are_over).is_none() {
                 fail!("OpenCode has not confirmed the abort, so the turn may still be running; try again");

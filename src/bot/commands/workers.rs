@@ -54,14 +54,17 @@ fn plan(visit: &Visit, mut rest: &str) -> Result<Plan> {
         let (word, after) = first_word(rest);
         let Some(flag) = flag_name(word).filter(|it| !it.is_empty()) else {
             let (name, after) = first_value(rest);
-            match if project.is_none() && !after.is_empty() { named_project(visit, name)? } else { None } {
-                Some(named) => (project, rest) = (Some(named), after),
-                None => break,
+            if project.is_some() || after.is_empty() {
+                break;
             }
+            let Some(named) = named_project(visit, name)? else { break };
+            (project, rest) = (Some(named), after);
             continue;
         };
-        let (flag, (value, after)) =
-            flag.split_once('=').map_or((flag, first_value(after)), |(flag, value)| (flag, (unquoted(value), after)));
+        let (flag, (value, after)) = match flag.split_once('=') {
+            Some((flag, value)) => (flag, (unquoted(value), after)),
+            None => (flag, first_value(after)),
+        };
         match &*flag.to_lowercase() {
             "worktree" => plan.worktree = Some(value.into()),
             "model" => model = Some(value),

@@ -214,7 +214,9 @@ impl Bot {
                 log::error(format!("Telegram refused a message for chat {chat}: {why}"));
                 let is_apology = matches!(&post.due, Some(Due::Text(it)) if it.text.starts_with(APOLOGY));
                 if post.message.is_none() && !post.is_minor && !is_apology {
-                    (post.due, post.asks_reply) = (Some(Due::Text(format!("{APOLOGY}{why}").into())), None);
+                    post.due = Some(Due::Text(format!("{APOLOGY}{why}").into()));
+                    // They may be what was refused, and nobody should approve what they were not shown.
+                    (post.keys, post.page, post.asks_reply) = (Vec::new(), None, None);
                 } else if !is_revised {
                     post.due = None;
                 }

@@ -11,7 +11,7 @@ use super::updates;
 use crate::error::{Result, fail, if_found};
 use crate::opencode::access::{McpProgram, McpStatus};
 use crate::opencode::turn::{Handle, Turn};
-use crate::opencode::{Change, Entry, Event, Item, MessageId, Server, Session, SessionId, StepEnd, Watcher, history};
+use crate::opencode::{Change, Entry, Event, MessageId, Server, Session, SessionId, StepEnd, Watcher, history};
 use crate::{order, process};
 
 /// One that the editor offers. Those without a command are of kinds that we do not announce.
@@ -128,8 +128,8 @@ impl Open {
         let is_older = |entry: &Entry| shown.is_some_and(|it| entry.created <= it.created);
         let known = entries.iter().rposition(is_shown).or_else(|| entries.iter().rposition(is_older));
         entries.drain(..known.map_or(0, |at| at + 1));
-        let last_step = entries.iter().rposition(|it| matches!(it.item, Item::Step(_)));
-        let is_running = |&at: &usize| matches!(&entries[at].item, Item::Step(step) if step.end == StepEnd::Running);
+        let last_step = entries.iter().rposition(|it| it.step().is_some());
+        let is_running = |&at: &usize| entries[at].step().is_some_and(|it| it.end == StepEnd::Running);
         entries.truncate(last_step.filter(is_running).unwrap_or(entries.len()));
         for update in entries.iter().flat_map(|it| updates::of_entry(it, &self.directory)) {
             self.update(update);

@@ -1,5 +1,6 @@
 //! Follows a submitted prompt to its end.
 
+use std::collections::HashSet;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
@@ -191,7 +192,7 @@ impl<'a> Follower<'a> {
         Ok(reading)
     }
 
-    fn update_requests(&mut self, reading: &Reading, busy: &std::collections::HashSet<SessionId>) -> Result<()> {
+    fn update_requests(&mut self, reading: &Reading, busy: &HashSet<SessionId>) -> Result<()> {
         let mut ours = Vec::new();
         for request in self.server.requests()? {
             // OpenCode 1 goes on listing the requests of aborted turns.

@@ -16,7 +16,7 @@ pub(super) mod verdict;
 
 use std::collections::HashSet;
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use self::family::Family;
 use self::follow::Follower;
@@ -253,8 +253,8 @@ impl Turn {
                 return Ok(Family::new(session, busy));
             }
             wait();
-            let until = std::time::Instant::now() + IDLE_CHECK;
-            while let Some(input) = self.next(until.saturating_duration_since(std::time::Instant::now()))? {
+            let until = Instant::now() + IDLE_CHECK;
+            while let Some(input) = self.next(until.saturating_duration_since(Instant::now()))? {
                 if matches!(input, Input::Event(Event::Session(id, Change::Stopped | Change::Failed(_))) if id == *session)
                 {
                     break;

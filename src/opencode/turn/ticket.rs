@@ -34,9 +34,10 @@ impl Ticket {
     }
 
     pub(super) fn for_latest(server: &Server, session: &SessionId) -> Result<Ticket> {
-        let is_prompt = |entry: &&Entry| matches!(entry.item, Item::Prompt { .. });
-        let entries = history::back_until(server, session, 4, |entries| entries.iter().any(|it| is_prompt(&it)))?;
-        let Some(prompt) = entries.iter().rfind(is_prompt) else { fail!("session {session} has had no prompt yet") };
+        let entries = history::back_until(server, session, 4, |entries| entries.iter().any(Entry::is_prompt))?;
+        let Some(prompt) = entries.iter().rfind(|it| it.is_prompt()) else {
+            fail!("session {session} has had no prompt yet")
+        };
         Ok(Ticket::for_first_since(prompt.created))
     }
 

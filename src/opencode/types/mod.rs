@@ -220,6 +220,16 @@ pub struct Entry {
     pub item: Item,
 }
 
+impl Entry {
+    pub fn is_prompt(&self) -> bool {
+        matches!(self.item, Item::Prompt { .. })
+    }
+
+    pub fn step(&self) -> Option<&Step> {
+        if let Item::Step(step) = &self.item { Some(step) } else { None }
+    }
+}
+
 #[derive(Debug, Clone)]
 pub enum Item {
     Prompt {

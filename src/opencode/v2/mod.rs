@@ -6,6 +6,7 @@ pub mod service;
 mod shapes;
 
 use std::collections::{HashMap, HashSet};
+use std::time::Duration;
 
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -18,7 +19,7 @@ use super::rights::Right;
 use super::server::Api;
 use super::types::*;
 use super::wire::{self, Location, ModelShape, Named, SessionShape, Wire, without_nulls};
-use super::{elsewhere, sessions};
+use super::{catalog, elsewhere, sessions};
 use crate::error::{Result, if_found};
 use crate::http::encode;
 use crate::process;
@@ -206,14 +207,7 @@ impl Api for Adapter {
     }
 
     fn settings(&self, session: &Session) -> Result<Settings> {
-        let agents = self.agents()?;
-        let named = |agent: &&Agent| session.settings.agent.as_ref().is_none_or(|name| *name == agent.name);
-        let agent = agents.iter().find(named);
-        let model = match session.settings.model.clone().or_else(|| agent?.model.clone()) {
-            None => self.default_model()?,
-            known => known,
-        };
-        Ok(Settings { agent: agent.map(|it| it.name.clone()), model }.or(&session.settings))
+        catalog::in_effect(self, session)
     }
 
     fn configure(&self, session: &Session, settings: &Settings) -> Result<bool> {
@@ -300,7 +294,7 @@ impl Api for Adapter {
             &route(session, "/move"),
             &json!({"directory": elsewhere::path(&self.session(session)?.directory)}),
         )?;
-        process::poll(std::time::Duration::from_secs(5), || {
+        process::poll(Duration::from_secs(5), || {
             self.history(session, 1, None).ok()?.entries.pop().filter(|it| matches!(it.item, Item::Rest(_)))
         });
         Ok(())

@@ -109,10 +109,10 @@ fn last_words(task: &Delegation, summary: &Summary) -> Result<String> {
     if task.unsent.is_some() {
         return Ok("It has not started, and wrote nothing.".into());
     }
-    let is_prompt = |it: &Entry| matches!(it.item, Item::Prompt { .. });
-    let entries = entries(task, &summary.id, &|entries| entries.iter().any(is_prompt))?;
-    let run = entries.rsplit(is_prompt).next().unwrap_or_default();
-    let texts = run.iter().filter_map(|it| if let Item::Step(step) = &it.item { Some(&*step.text) } else { None });
+
+    let entries = entries(task, &summary.id, &|entries| entries.iter().any(Entry::is_prompt))?;
+    let run = entries.rsplit(Entry::is_prompt).next().unwrap_or_default();
+    let texts = run.iter().filter_map(Entry::step).map(|it| it.text.as_str());
     let texts: Vec<_> = texts.filter(|it| !it.trim().is_empty()).collect();
     Ok(match texts.last() {
         None => "It wrote no text. Its full conversation shows what it did.".into(),
@@ -131,7 +131,11 @@ fn conversation(task: &Delegation, summary: &Summary, extent: &Extent) -> Result
     for Entry { id, created, item } in shown {
         let role = if matches!(item, Item::Step(_)) { "assistant" } else { "user" };
         all += &format!("\n## {role}, {}, {id}\n", Date::local(*created));
-        let mut add = |part: &str| all.extend((!part.is_empty()).then(|| text::with_final_newline(part.into())));
+        let mut add = |part: &str| {
+            if !part.is_empty() {
+                all += &text::with_final_newline(part.into());
+            }
+        };
         match item {
             Item::Prompt { text, .. } => add(text),
             Item::Step(step) => {

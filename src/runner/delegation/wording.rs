@@ -63,7 +63,9 @@ pub fn cancelled(stopped: &[Summary], all: &[Summary]) -> String {
     if !all.iter().any(|it| it.status.is_active()) {
         words += "No task is left running, so you will not be woken.\n";
         let unread = lines(all.iter().filter(|it| is_unread(it) && !stopped.iter().any(|one| one.id == it.id)));
-        words.extend((!unread.is_empty()).then(|| format!("These have ended, and you have not read them:\n{unread}")));
+        if !unread.is_empty() {
+            words += &format!("These have ended, and you have not read them:\n{unread}");
+        }
     }
     words
 }
