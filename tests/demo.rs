@@ -11,11 +11,12 @@ const NOTICE: &str = "\
 This is real OpenCode and real tmux in a throwaway HOME, which is removed at the end.
 The model is a script on loopback: it knows a few canned replies, and needs no network.";
 
-const TOUR: [&str; 5] = [
+const TOUR: [&str; 6] = [
     "echo 'Which files are here?' | agentp",
     "agentp --code 'add types' <greet.py",
     "echo hello | agentp --qa $(ocmux)",
-    "agentp sessions",
+    "opencode-launch --no-attach --worktree survey 'List the files'",
+    "agentp sessions --all",
     "ocmux list",
 ];
 
