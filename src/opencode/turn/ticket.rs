@@ -25,7 +25,9 @@ pub struct Ticket {
 
 impl Ticket {
     pub fn for_prompt(session: &Session, origin: Origin) -> Ticket {
-        Ticket { mark: PromptId::fresh(origin), since: session.updated, is_command: false, issued: text::now_ms() }
+        let issued = text::now_ms();
+        // After the clock is set back, the prompt is stamped earlier than the session's last change.
+        Ticket { mark: PromptId::fresh(origin), since: session.updated.min(issued), is_command: false, issued }
     }
 
     pub(super) fn for_command(server: &Server, session: &SessionId) -> Result<Ticket> {
@@ -36,7 +38,7 @@ impl Ticket {
     pub(super) fn for_latest(server: &Server, session: &SessionId) -> Result<Ticket> {
         let entries = history::back_until(server, session, 4, |entries| entries.iter().any(Entry::is_prompt))?;
         let Some(prompt) = entries.iter().rfind(|it| it.is_prompt()) else {
-            fail!("session {session} has had no prompt yet")
+            fail!("session {session} has had no prompt yet; send one with `agentp --session {session}`")
         };
         Ok(Ticket::for_first_since(prompt.created))
     }
@@ -65,5 +67,32 @@ impl Ticket {
     fn is_for(&self, entry: &Entry) -> bool {
         let Item::Prompt { mark, .. } = &entry.item else { return false };
         if self.is_command { entry.created >= self.since } else { mark.as_ref() == Some(&self.mark) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_clock_that_was_set_back_does_not_hide_the_prompt() {
+        let since = |updated| {
+            let session = Session {
+                id: SessionId("ses_a".into()),
+                parent: None,
+                name: String::new(),
+                directory: String::new(),
+                updated,
+                settings: Default::default(),
+                is_side_job: false,
+                is_archived: false,
+                cost: 0.0,
+                undone_from: None,
+                rules: Default::default(),
+            };
+            Ticket::for_prompt(&session, Origin::Job).since
+        };
+        assert_eq!(since(7), 7);
+        assert!(since(text::now_ms() + 3_600_000) <= text::now_ms());
     }
 }
