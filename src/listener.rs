@@ -114,7 +114,8 @@ impl Request {
 
     /// The error is the reply to give.
     pub fn body(&mut self, limit: usize) -> std::result::Result<Vec<u8>, Response> {
-        let too_large = || Response::text(413, &format!("a request may have {} KiB at most", limit >> 10));
+        let most = || if limit < 1 << 20 { format!("{} KiB", limit >> 10) } else { format!("{} MiB", limit >> 20) };
+        let too_large = || Response::text(413, &format!("a request may have {} at most; send less", most()));
         if self.0.body_length().is_some_and(|it| it > limit) {
             return Err(too_large());
         }

@@ -92,7 +92,9 @@ fn dispatch(mut arguments: Vec<OsString>) -> Result<()> {
 /// What our own tmux panes and background processes run.
 fn internal(arguments: &[OsString]) -> Result<()> {
     config::load()?;
-    let words = arguments.iter().map(|it| it.to_str().ok_or_else(|| Error::failed("an argument is not UTF-8")));
+    let words = arguments
+        .iter()
+        .map(|it| it.to_str().ok_or_else(|| Error::failed("an argument is not UTF-8; convert it with iconv")));
     match words.collect::<Result<Vec<_>>>()?[..] {
         [host::SUBCOMMAND, name] => host::run(&host::Host(name.into())),
         [window::TUI_SUBCOMMAND, root, directory, ref session @ ..] => {

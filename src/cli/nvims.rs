@@ -14,5 +14,5 @@ pub fn run(arguments: Vec<OsString>) -> Result<()> {
     if matches!(&arguments[..], [only] if only == "-h" || only == "--help" || only == "--version") {
         return Parsed::read(&COMMAND, arguments).map(drop);
     }
-    fail!("cannot run nvim: {}", neovim::command(arguments)?.exec())
+    fail!("cannot run nvim: {}; install Neovim 0.7 or later", neovim::command(arguments)?.exec())
 }

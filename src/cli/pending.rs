@@ -163,7 +163,7 @@ fn answers(questions: &[Question], words: &[&str]) -> Result<Vec<Vec<String>>> {
 /// Labels, else numbers of options, else the user's own words.
 fn answer(question: &Question, typed: &str) -> Result<Vec<String>> {
     if typed.trim().is_empty() {
-        fail!("the answer to '{}' is empty", question.text);
+        fail!("the answer to '{}' is empty; give an option's number, or your own words", question.text);
     }
     let several =
         || typed.split(',').map(|it| label(question, it)).collect::<Option<_>>().filter(|_| question.multiple);

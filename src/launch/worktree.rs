@@ -31,7 +31,7 @@ pub fn repository(directory: &str) -> Result<String> {
     let project_root = project::upward(directory).map(Path::new).find(|it| git::is_root(it));
     match project_root.and_then(git::repository_around) {
         Some(repository) => project::canonical(&repository),
-        None => fail!("{directory} is not in a git repository, which worktrees need"),
+        None => fail!("{directory} is not in a git repository, which worktrees need; name a directory that is"),
     }
 }
 

@@ -34,8 +34,8 @@ pub fn read(project: &Project, named: &str, limit: u64) -> Result<Vec<u8>> {
     project.require_local("sending a file")?;
     let (path, unreadable) = (inside(&project.directory, named)?, || format!("cannot read {named}"));
     match fs::metadata(&path).context(unreadable)? {
-        facts if !facts.is_file() => fail!("{named} is not a file"),
-        facts if facts.len() > limit => fail!("{named} is over the limit of {} MB", limit >> 20),
+        facts if !facts.is_file() => fail!("{named} is not a file; name one file, or an archive of several"),
+        facts if facts.len() > limit => fail!("{named} is over the limit of {} MB; compress or split it", limit >> 20),
         _ => {}
     }
     let mut bytes = Vec::new();

@@ -59,6 +59,11 @@ fn unusable_input_is_refused_by_name() {
     assert!(app.agentp(&[]).stdin(latin1).failure("not UTF-8 (line 2)").stderr_bytes.starts_with(latin1));
     let huge = "x".repeat(LIMIT + 100_000);
     assert!(app.agentp(&[]).stdin(&huge).failure("16 MiB").stderr.starts_with(&format!("{huge}\nError: ")));
+    app.agentp(&[]).stdin(&huge[..=LIMIT]).failure("16 MiB");
+    app.run("opencode-launch", &["-"]).stdin(&huge[..=LIMIT]).failure("16 MiB");
+    let endless = app.shell("ulimit -v 1000000; yes $(printf %0999d 0) | agentp 2>&1 | tail -n 2");
+    endless.stdout_has("only the first 256 MiB").stdout_has("16 MiB").success();
+    app.agentp(&["read", "-f", "/dev/zero"]).failure("16 MiB");
     app.write("half", "x".repeat(LIMIT / 2));
     app.agentp(&["read", "-f", "half", "-f", "half"]).failure("16 MiB");
     app.write("a.zip", b"PK\x03\x04\0\0");

@@ -77,7 +77,7 @@ pub fn shutdown(visit: &Visit, arguments: &str) -> Result<Ending> {
         fail!("/shutdown works only when the bot runs as `tgagentp --dev`");
     }
     if visit.said.is_backlog && control::running()?.is_some_and(|it| visit.said.date < it.started / 1000) {
-        fail!("💤 This was sent before I started, so it was skipped.");
+        fail!("💤 This was sent before I started, so it was skipped. Send it again if you still want it.");
     }
     let (mut is_forced, mut clears, mut status) = (false, false, 0);
     for word in arguments.to_lowercase().split_whitespace() {

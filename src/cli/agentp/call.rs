@@ -114,7 +114,7 @@ impl Call {
             match message {
                 Some(Message::Done(outcome)) => return self.conclude(outcome),
                 Some(Message::Stop(reason)) if self.is_impatient(&reason) => {
-                    return Err(self.stopped("OpenCode has not confirmed the abort, so the turn may still be running"));
+                    return Err(self.stopped("OpenCode has not confirmed the abort, so the turn may still be running; `agentp sessions` shows whether it is"));
                 }
                 Some(Message::Stop(reason)) => self.stop(reason),
                 Some(Message::News(news)) => self.show(news).unwrap_or_else(|error| self.stop(error)),

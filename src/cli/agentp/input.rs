@@ -9,6 +9,9 @@ use crate::error::{Context, Error, Result, fail};
 use crate::opencode::{Attachment, Prompt};
 use crate::text;
 
+/// Endless input must still come to its error.
+const MOST_GIVEN_BACK: u64 = 256 << 20;
+
 pub struct Input {
     is_wanted: bool,
     /// What has been read of standard input.
@@ -58,7 +61,8 @@ impl Input {
         if !self.is_wanted || print::is_watched() || io::stdin().is_terminal() {
             return;
         }
-        let (mut all, mut stderr) = (self.bytes.as_slice().chain(io::stdin()), io::stderr().lock());
+        let (mut all, mut stderr) =
+            (self.bytes.as_slice().chain(io::stdin()).take(MOST_GIVEN_BACK), io::stderr().lock());
         let (mut chunk, mut last) = (vec![0; 64 << 10], b'\n');
         while let Ok(count @ 1..) = all.read(&mut chunk) {
             last = chunk[count - 1];
@@ -68,6 +72,9 @@ impl Input {
         }
         if last != b'\n' {
             print::note("");
+        }
+        if all.limit() == 0 {
+            print::note(&format!("Note: only the first {} MiB of the input are given back", MOST_GIVEN_BACK >> 20));
         }
     }
 }
