@@ -30,6 +30,8 @@ pub const RUNNER_NAME: &str = "agentp runner";
 
 /// Call first in `main`: a static glibc crashes when it loads the host's name service plug-ins.
 pub fn prepare() {
+    // Caught, a file size limit is an error like a full disk. Should this fail, the limit still ends the process.
+    let _ = signal_hook::flag::register(libc::SIGXFSZ, std::sync::Arc::new(std::sync::atomic::AtomicBool::new(false)));
     #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
     {
         unsafe extern "C" {

@@ -41,7 +41,7 @@ pub fn path(name: &str) -> PathBuf {
 pub fn read<T: Stored>(path: &Path) -> Result<Option<T>> {
     let bytes = match fs::read(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-        other => other.context(|| format!("cannot read {}", path.display()))?,
+        other => other.context(|| cannot_use("read", path))?,
     };
     check_version(path, &bytes, T::VERSION)?;
     json::from_slice(&bytes).map(Some).context(|| damaged(path))
@@ -80,8 +80,9 @@ pub fn replace(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
 
 pub fn remove(path: &Path) -> Result<()> {
     match fs::remove_file(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-        other => other.context(|| format!("cannot remove {}", path.display())),
+        // A read-only disk refuses also what is not there.
+        Err(error) if error.kind() == io::ErrorKind::NotFound || matches!(path.try_exists(), Ok(false)) => Ok(()),
+        other => other.context(|| cannot_use("remove", path)),
     }
 }
 
@@ -109,7 +110,7 @@ pub fn everything() -> Result<Vec<PathBuf>> {
 fn entries(folder: &Path) -> Result<Vec<fs::DirEntry>> {
     match fs::read_dir(folder) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
-        other => Ok(other.context(|| format!("cannot list {}", folder.display()))?.flatten().collect()),
+        other => Ok(other.context(|| cannot_use("list", folder))?.flatten().collect()),
     }
 }
 
@@ -137,6 +138,10 @@ fn open(path: &Path) -> Result<File> {
 
 fn make_parent(path: &Path) -> io::Result<()> {
     path.parent().map_or(Ok(()), |parent| DirBuilder::new().recursive(true).mode(0o700).create(parent))
+}
+
+fn cannot_use(verb: &str, path: &Path) -> String {
+    format!("cannot {verb} {} (fix its permissions, or set XDG_STATE_HOME)", path.display())
 }
 
 fn cannot_write(path: &Path) -> String {

@@ -43,6 +43,10 @@ impl Inbox {
         !self.running.is_empty()
     }
 
+    pub fn places(&self) -> impl Iterator<Item = Place> {
+        self.table.values().map(|it| it.place)
+    }
+
     pub fn note_begun(&mut self, id: u64) {
         if let Some(said) = self.table.get_mut(&id) {
             said.has_begun = true;

@@ -39,7 +39,7 @@ use crate::opencode::SessionId;
 use crate::runner::gateway::Route;
 use crate::runner::{Core, FrontEnd, Health, Line, Notice};
 use crate::store::{Batch, Journal, Table};
-use crate::telegram::{Formatted, User};
+use crate::telegram::{Formatted, Place, SendOptions, User};
 
 const NAME: &str = "bot";
 
@@ -64,6 +64,8 @@ pub struct Bot {
     retrying: HashSet<SessionId>,
     /// Those that a chat is killing, whose end is no news.
     killed: HashSet<SessionId>,
+    /// Those that have been told that nothing can be stored.
+    stalled: HashSet<Place>,
 }
 
 impl Bot {
@@ -86,6 +88,7 @@ impl Bot {
             summaries: summaries::Summaries::default(),
             retrying: HashSet::new(),
             killed: HashSet::new(),
+            stalled: HashSet::new(),
         };
         access::Paired::read()?;
         bot.greet_conversations(core);
@@ -142,6 +145,22 @@ impl FrontEnd for Bot {
 
     fn routes(&self) -> &'static [Route] {
         gateway::ROUTES
+    }
+
+    /// The outbox sends only what is stored, so this goes past it.
+    fn note_stall(&mut self, why: Option<&Error>) {
+        let Some(why) = why else { return self.stalled.clear() };
+        let waiting = self.inbox.places().chain(self.outbox.places());
+        for place in waiting.filter(|it| self.stalled.insert(*it)).collect::<Vec<_>>() {
+            if self.may_write(&access::Paired::now(), place.chat) {
+                let (api, place) =
+                    (self.settings.api.clone(), Place { chat: self.chats.current_id(place.chat), ..place });
+                let words = format!("⚠️ All work waits until it can be stored: {why}").into();
+                // The log and the status say it too.
+                let _ =
+                    crate::threads::try_spawn(move || drop(api.send_message(place, &words, &SendOptions::default())));
+            }
+        }
     }
 
     fn is_sending(&self) -> bool {

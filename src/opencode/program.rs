@@ -62,7 +62,10 @@ impl Program {
 
     fn version(&self, environment: &Environment) -> Result<String> {
         let printed = self.output(environment, &["--version"])?;
-        Ok(printed.split_whitespace().last().unwrap_or_default().trim_start_matches('v').into())
+        let Some(version) = printed.split_whitespace().last() else {
+            fail!("`opencode --version` printed nothing; run it by hand, and check that the disk has room")
+        };
+        Ok(version.trim_start_matches('v').into())
     }
 
     /// For a person: its version, place and generation, asked afresh.

@@ -60,13 +60,18 @@ pub fn serve(project: &Project, print_logs: bool, notes: Notes) -> Result<Served
         return Ok(Served { address: plain_address(project, &server)?, server });
     }
     let _changing = registry::lock(&project.root)?;
-    let (mut record, server) = match answering(project)? {
+    let found = answering(project)?;
+    let stored_address = found.as_ref().map(|(record, _)| record.address.clone());
+    let (mut record, server) = match found {
         Some(found) => found,
         None => start(&project.root, print_logs, notes)?,
     };
     let root = Project::rooted_at(&project.root);
     record.address = address::of(&root, record.hosting, &server.endpoint().url)?;
-    registry::put(&record)?;
+    // Without tmux a switch ends up here too, and must work on a full disk.
+    if stored_address.as_ref() != Some(&record.address) {
+        registry::put(&record)?;
+    }
     let window_index = if tmux::is_installed() { present(&mut record, &server.at(&project.root))? } else { None };
     hint::write(&project.root, &Hint { url: &record.address, logfile: &log(&project.root)?, window_index });
     served(project, &record, server.at(&project.directory))

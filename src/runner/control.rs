@@ -117,7 +117,7 @@ fn spawn(sufficient: &dyn Fn() -> Result<Option<Published>>) -> Result<Published
 pub fn stop() -> Result<bool> {
     let noted = note_stop();
     let was_running = running()?.map(|it| it.end()).transpose()?.is_some();
-    noted.map(|()| was_running)
+    noted.map(|()| was_running).context(|| "the runner is stopped, but the plugin may start it again".into())
 }
 
 pub fn note_stop() -> Result<()> {
@@ -194,8 +194,12 @@ impl Published {
         let (url, login) = (format!("http://127.0.0.1:{}{path}", self.port), format!("Bearer {}", self.secret));
         let headers = &[("Authorization", login.as_str())];
         let request = http::Request { method: "POST", url: &url, headers, body: Some(body), patience: Some(patience) };
-        let silent =
-            |why| Error::new(Kind::Broken, format!("the runner does not answer ({why}); see `agentp runner logs`"));
+        let silent = |why| {
+            Error::new(
+                Kind::Broken,
+                format!("the runner does not answer ({why}), and may yet act on this; see `agentp runner status`"),
+            )
+        };
         let response = Http::direct().send(&request).map_err(silent)?;
         let (status, reply) = (response.status(), response.into_bytes().map_err(silent)?);
         let kind = if status == 404 { Kind::NotFound } else { Kind::Failed };

@@ -80,7 +80,14 @@ fn answer(
     let route = routes.iter().find(|it| it.0 == request.path());
     let Route(_, run) = route.ok_or_else(|| Response::text(404, "the runner has no such route"))?;
     let body = request.body(BODY_LIMIT)?;
-    guarded(|| run(remote, &body)).map(|reply| Response::json(&reply)).map_err(Response::of_error)
+    let is_status = request.path() == STATUS;
+    let run = || if is_status { run(remote, &body) } else { check_storage(remote).and_then(|()| run(remote, &body)) };
+    guarded(run).map(|reply| Response::json(&reply)).map_err(Response::of_error)
+}
+
+/// A call that waited for room would take effect long after its caller had given up.
+fn check_storage(remote: &Remote) -> Result<()> {
+    remote.ask(false, |hub| hub.trouble.clone())?.map_or(Ok(()), Err)
 }
 
 fn change_modes(remote: &Remote, body: &[u8]) -> Result<Value> {
@@ -110,7 +117,8 @@ fn describe(core: &Core, id: &SessionId) -> LiveSession {
 fn status(remote: &Remote, _: &[u8]) -> Result<Value> {
     // It must be answered even while nothing can be stored.
     remote.ask(false, |hub| {
-        let trouble = hub.trouble.iter().map(|error| ("state".into(), Health::Troubled(error.message.clone())));
+        let troubles = [("state", &hub.trouble), ("servers", &hub.scan_trouble)].into_iter();
+        let trouble = troubles.filter_map(|(part, it)| Some((part.into(), Health::Troubled(it.clone()?.message))));
         json!(Status {
             version: env!("CARGO_PKG_VERSION").into(),
             parts: hub.fronts.iter().map(|it| (it.name().into(), it.health())).chain(trouble).collect(),

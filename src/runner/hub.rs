@@ -32,6 +32,9 @@ pub trait FrontEnd: Any {
         &[]
     }
 
+    /// Hears of each commit that fails, and with `None` of the first that works again.
+    fn note_stall(&mut self, _why: Option<&Error>) {}
+
     /// A runner that is stopping waits a moment for this to be false.
     fn is_sending(&self) -> bool {
         false
@@ -54,6 +57,8 @@ pub(super) struct Hub {
     pub fronts: FrontEnds,
     /// Why nothing can be stored, and so nothing is done.
     pub trouble: Option<Error>,
+    /// Why the servers cannot be listed, and so no new one is watched.
+    pub scan_trouble: Option<Error>,
     journal: Journal,
     batch: Batch,
 }
@@ -61,7 +66,7 @@ pub(super) struct Hub {
 impl Hub {
     pub fn new(mut core: Core, fronts: FrontEnds, journal: Journal) -> Hub {
         core.jobs.owners = fronts.iter().map(|it| it.name()).collect();
-        Hub { core, fronts, trouble: None, journal, batch: Batch::default() }
+        Hub { core, fronts, trouble: None, scan_trouble: None, journal, batch: Batch::default() }
     }
 
     pub fn run(mut self, errands: &Receiver<Errand>) -> Result<u8> {
@@ -122,6 +127,9 @@ impl Hub {
             (None, Some(error)) => log::error(format!("{error}; all work waits until it can be stored")),
             (Some(_), None) => log::info("The state can be stored again"),
             _ => {}
+        }
+        if self.trouble.is_some() || trouble.is_some() {
+            self.fronts.iter_mut().for_each(|front| shielded(|| front.note_stall(trouble.as_ref())));
         }
         self.trouble = trouble;
         if self.trouble.is_some() {

@@ -17,19 +17,18 @@ impl Scanner {
     pub fn start(remote: Remote) -> Scanner {
         let (sender, wishes) = mpsc::channel();
         threads::spawn(move || {
-            let mut last_error = None;
             loop {
                 let (stamp, began) = (servers::stamp(), Instant::now());
                 let found = guarded(servers::all);
-                if let Err(error) = &found
-                    && last_error.as_ref() != Some(error)
-                {
-                    log::error(&error.message);
-                }
-                last_error = found.as_ref().err().cloned();
-                if let Ok(found) = found {
-                    remote.post(|hub| hub.core.take_scan(found));
-                }
+                remote.post(|hub| {
+                    let trouble = found.map(|it| hub.core.take_scan(it)).err();
+                    if let Some(error) = &trouble
+                        && trouble != hub.scan_trouble
+                    {
+                        log::error(&error.message);
+                    }
+                    hub.scan_trouble = trouble;
+                });
                 while wishes.recv_timeout(GLANCE_EVERY) == Err(RecvTimeoutError::Timeout)
                     && servers::stamp() == stamp
                     && began.elapsed() < SCAN_EVERY

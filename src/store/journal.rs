@@ -96,7 +96,7 @@ impl Journal {
 fn compact(path: &Path) -> Result<(File, String)> {
     let mut bytes = match fs::read(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => format!("{{\"version\":{VERSION}}}\n").into(),
-        other => other.context(|| format!("cannot read {}", path.display()))?,
+        other => other.context(|| super::cannot_use("read", path))?,
     };
     bytes.truncate(bytes.iter().rposition(|&it| it == b'\n').map_or(0, |end| end + 1));
     let before = String::from_utf8(bytes).context(|| super::damaged(path))?;

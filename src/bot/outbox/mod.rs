@@ -53,6 +53,11 @@ impl Outbox {
         batch.take(&mut self.traces);
     }
 
+    /// Where something is due.
+    pub fn places(&self) -> impl Iterator<Item = Place> {
+        self.posts.values().filter(|it| it.due.is_some()).map(|it| it.place)
+    }
+
     /// A text of any length.
     pub fn say(&mut self, post: Post, words: impl Into<Formatted>) {
         self.say_all(post, words.into());

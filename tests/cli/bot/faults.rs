@@ -1,5 +1,6 @@
 //! Crashes and outages lose nothing and repeat nothing.
 
+use std::fs;
 use std::time::Duration;
 
 use crate::support::model::{Gate, say};
@@ -19,6 +20,7 @@ fn a_crash_loses_and_repeats_nothing(generation: Generation) {
         gate.await_arrival();
         chat.ask(&scripts[1].prompt, "⏳");
         bridge.crash();
+        bridge.run(&app, "agentp", &["--tg", &scripts[3].prompt]).failure("it is not running");
         if ends_while_down {
             gate.open();
             app.api().await_idle(&scripts[0].calls()[0].session);
@@ -39,6 +41,48 @@ fn a_crash_loses_and_repeats_nothing(generation: Generation) {
         assert_eq!(scripts.map(|it| it.calls().len()), [1; 4]);
     }
     chat.ask("/record continue", "16 messages");
+}
+
+/// A file size limit of 0 makes every write fail, as a full disk does.
+fn limit_files(pid: u32, bytes: u64) {
+    let limit = libc::rlimit { rlim_cur: bytes, rlim_max: libc::RLIM_INFINITY };
+    // SAFETY: the new limit outlives the call, and the old one is not asked for.
+    assert_eq!(unsafe { libc::prlimit(pid as i32, libc::RLIMIT_FSIZE, &limit, std::ptr::null_mut()) }, 0);
+}
+
+#[test]
+fn a_full_disk_and_damaged_state_are_named_and_lose_nothing() {
+    let bridge = Bridge::shared(Generation::Two);
+    let (app, chat) = bridge.connected();
+    let (script, refused) = (app.script([say("Stored.")]), app.script([say("No.")]));
+    limit_files(bridge.pid(), 0);
+    let asked = chat.say(&script.prompt);
+    chat.expect(&asked, "All work waits until it can be stored: cannot write");
+    bridge.tool("agentp", &["runner", "status"]).stdout_has("make room").success();
+    bridge.run(&app, "agentp", &["runner", "mode", "yolo"]).failure("make room");
+    bridge.run(&app, "agentp", &["--tg", &refused.prompt]).failure("make room");
+    assert!(script.calls().is_empty());
+    limit_files(bridge.pid(), libc::RLIM_INFINITY);
+    chat.expect(&asked, "Stored.");
+    chat.ask("/status", "Modes: default permissions");
+    assert_eq!((script.calls().len(), chat.shown("All work waits").len()), (1, 1));
+
+    let full = |line: &str| bridge.run(&app, "bash", &["-c", &format!("ulimit -f 0; {line}")]);
+    full("agentp $(ocmux) plain").stdout("echo: plain\n").success();
+    full("agentp -m mock/other").stdin(&refused.prompt).stderr_has(&refused.prompt).failure("make room");
+    full(&format!("opencode-launch {}", refused.prompt)).failure("make room");
+    assert_eq!(app.sessions().len(), 1);
+    let unusable = bridge.run(&app, "agentp", &[&refused.prompt]).env("XDG_STATE_HOME", app.path.join("README"));
+    unusable.failure("set XDG_STATE_HOME");
+
+    let record = fs::read_dir(bridge.folder.join("agentp/projects")).unwrap().next().unwrap().unwrap().path();
+    fs::write(record.with_extension("new"), "{\"vers").unwrap();
+    fs::rename(record.with_extension("new"), &record).unwrap();
+    for program in ["agentp", "opencode-launch"] {
+        bridge.run(&app, program, &[&refused.prompt]).failure("is damaged; repair it or move it away");
+    }
+    wait_until("the status to name it", || bridge.tool("agentp", &["runner", "status"]).text().contains("is damaged"));
+    assert_eq!((fs::read_to_string(record).unwrap(), refused.calls().len()), ("{\"vers".into(), 0));
 }
 
 #[test]
