@@ -1,5 +1,8 @@
 //! A network that drops, stalls and lies, between the pipe and a real server.
 
+use std::io::Read;
+use std::net::TcpListener;
+
 use crate::support::model::{Gate, say, shell};
 use crate::support::proxy::{Fault, Proxy};
 use crate::support::{Generation, Project, Run, Sandbox, on_both, wait_until};
@@ -77,6 +80,19 @@ fn a_wrong_password_names_the_variable(generation: Generation) {
         |address: &str| app.agentp(&["--server", address, "-C", ".", "hi"]).env("OPENCODE_SERVER_PASSWORD", "wr0ng");
     assert!(!call(&url).failure("OPENCODE_SERVER_PASSWORD").stderr.contains("wr0ng"));
     call(&url.replace("//", &format!("//opencode:{}@", sandbox.password))).stdout("echo: hi\n").success();
+}
+
+#[test]
+fn an_https_address_is_never_spoken_to_in_the_clear() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (app, url) =
+        (Sandbox::shared(Generation::Two).new_project(), format!("https://{}", listener.local_addr().unwrap()));
+    let call = app.agentp(&["--server", &url, "hi"]).stderr_has("Error: ").spawn();
+    let mut record = [0; 2];
+    listener.accept().unwrap().0.read_exact(&mut record).unwrap();
+    assert_eq!(record, [0x16, 3], "a TLS handshake");
+    drop(listener);
+    call.status(1);
 }
 
 #[test]

@@ -1,6 +1,8 @@
 //! The commands that list and choose.
 
-use crate::support::model::say;
+use serde_json::json;
+
+use crate::support::model::{say, think};
 use crate::support::telegram::BOT_NAME;
 use crate::support::{Bridge, Generation, on_both};
 
@@ -53,11 +55,18 @@ fn sessions_agents_and_models(generation: Generation) {
 fn opencodes_own_commands(generation: Generation) {
     let bridge = Bridge::shared(generation);
     let app = bridge.sandbox.new_project();
-    app.write("opencode.json", r#"{"command": {"greet": {"template": "Greet $ARGUMENTS warmly"}}}"#);
+    let config = json!({
+        "command": {"greet": {"template": "Greet $ARGUMENTS warmly"}},
+        "provider": {"mock": {"models": {"vendor/name": {"limit": {"context": 100_000, "output": 1000}}}}},
+    });
+    app.write("opencode.json", config.to_string());
     bridge.run(&app, "ocmux", &["serve"]).text();
-    bridge.start(&[]);
+    bridge.start(&["--think"]);
     let chat = bridge.chat(1);
     chat.connect(&app);
+    let thinking = app.script([think("by the flag").and(say("Thought."))]);
+    chat.expect(&chat.say(&thinking.prompt), "💭 by the flag");
+    chat.expect(&chat.shown("💭")[0], "Thought.");
     chat.ask("//Greet the world", "echo: Greet the world warmly");
     chat.ask("//greet !`touch x`", "may not hold");
     chat.ask("//nonsense", "no command /nonsense");
@@ -68,6 +77,10 @@ fn opencodes_own_commands(generation: Generation) {
     assert!(script.calls()[0].mentions(r#"[Telegram]{"command":"upload""#));
     chat.ask("/note the sky is blue", "background only");
     chat.ask("//clear", "✅ New session");
+    chat.ask("/model mock/vendor/name", "✅ Model: mock/vendor/name");
+    let first = app.script([say("First.")]);
+    chat.ask(&first.prompt, "First.");
+    assert!(first.calls()[0].model() == "vendor/name" && !first.calls()[0].mentions("echo:"), "no turn set the model");
     assert!(!app.has("x") && bridge.sandbox.model.calls("/nonsense").is_empty());
 }
 
@@ -91,6 +104,10 @@ fn projects_have_one_owner() {
     second.expect(&list, "✅ Connected");
     first.ask("seven", "echo: [Telegram] seven");
     second.ask("eight", "echo: [Telegram] eight");
+    for (project, owner, words) in [(&one, first, "for seven"), (&two, second, "for eight")] {
+        bridge.run(project, "agentp", &["--tg", words]).text();
+        owner.expect(&list, words);
+    }
     for (taker, loser, words) in [
         (second, first, "/server My App —force"),
         (first, second, "/servers force-switch My App"),
@@ -100,6 +117,9 @@ fn projects_have_one_owner() {
         loser.expect(&taken, "⚠️ Another conversation has taken over");
         loser.ask("anyone?", "🔌");
     }
+    bridge.crash();
+    bridge.start(&[]);
+    first.ask("/status", "🔌 This chat is not connected");
     second.ask("/disconnect", "👋");
     first.connect(&one);
 
@@ -135,7 +155,7 @@ fn help_menu_and_dispatch_agree() {
     chat.ask("/note", "Usage: /note TEXT");
     chat.ask("/note !!", "⚠️ !! stands for");
     chat.ask("/shutdown", "--dev");
-    chat.expect(&chat.draft("").field("sticker", serde_json::json!({})).send(), "A sticker is not supported");
+    chat.expect(&chat.draft("").field("sticker", json!({})).send(), "A sticker is not supported");
     assert!(chat.shown("🔌").is_empty() && bridge.telegram.refusals().is_empty());
 }
 

@@ -30,7 +30,11 @@ fn the_window_follows_and_a_dead_server_comes_back(generation: Generation) {
     assert!(notice.text.starts_with("⚠️") && notice.labels().contains(&"Resurrect"), "{notice}");
     chat.ask("/status", "❌ unreachable");
     chat.ask("/servers", "(dead)");
-    chat.ask("/resurrect", "✅ Connected");
+    // The queue moves whoever brings the server back.
+    match generation {
+        Generation::One => drop(chat.ask("/resurrect", "✅ Connected")),
+        Generation::Two => drop(app.serve()),
+    }
     assert!(chat.expect(&asked, "One.").id < chat.expect(&asked, "Two.").id);
     assert!(scripts[0].calls()[0].mentions("from the phone") && cut.calls().len() == 1 && !app.has("ran"));
 }

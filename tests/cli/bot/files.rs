@@ -61,7 +61,11 @@ fn directives_move_files_and_stay_inside() {
     chat.ask("/get link", "leads outside");
     let asked = chat.say("/get in/notes.txt");
     assert_eq!(chat.find(&asked, |it| it.file.is_some()).file.unwrap().bytes, b"from the phone");
-    let large = json!({"file_id": "x", "file_name": "big.iso", "file_size": 21 << 20});
+    std::fs::File::create(app.path.join("big")).unwrap().set_len((50 << 20) + 1).unwrap();
+    chat.ask("/get big", "over the limit of 50 MB");
+    let sized = |size: u64| json!({"file_id": "x", "file_name": "big.iso", "file_size": size});
+    chat.expect(&chat.draft("").field("document", sized(20 << 20)).send(), "📎 The user has sent the file big.iso");
+    let large = sized((20 << 20) + 1);
     chat.expect(&chat.draft("").field("document", large).send(), "over the 20 MB");
 }
 
@@ -90,4 +94,16 @@ fn a_voice_message_becomes_a_prompt() {
         speak(&bridge, expected);
     }
     assert_eq!(bridge.chat(1).shown("🎤 OggS").len(), 1);
+
+    // Slow work for one chat holds up no other.
+    let folder = bridge.folder.clone();
+    bridge.crash();
+    let slow = format!("cd '{}'; : >begun; until [ -e go ]; do sleep 0.05; done; echo late", folder.display());
+    bridge = bridge.with("TGAGENTP_TRANSCRIBE", &slow);
+    bridge.start(&[]);
+    let spoken = bridge.chat(1).draft("").voice().send();
+    crate::support::wait_until("the command to begin", || folder.join("begun").exists());
+    bridge.chat(2).settle();
+    std::fs::write(folder.join("go"), "").unwrap();
+    bridge.chat(1).expect(&spoken, "echo: [Telegram] late");
 }

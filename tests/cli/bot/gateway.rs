@@ -54,8 +54,12 @@ fn the_pipe_forwards_and_prints_the_recording(generation: Generation) {
 }
 
 fn post(port: &str, head: &str, body: &str) -> String {
+    post_announcing(port, head, body.len(), body)
+}
+
+fn post_announcing(port: &str, head: &str, length: usize, body: &str) -> String {
     let mut socket = TcpStream::connect(format!("127.0.0.1:{port}")).unwrap();
-    write!(socket, "{head}\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{body}", body.len()).unwrap();
+    write!(socket, "{head}\r\nConnection: close\r\nContent-Length: {length}\r\n\r\n{body}").unwrap();
     let mut reply = String::new();
     socket.read_to_string(&mut reply).unwrap();
     reply
@@ -90,6 +94,10 @@ fn the_node_trios_files_and_route_work() {
     ] {
         assert!(post(&port, &head, r#"{"text":1}"#).starts_with(&format!("HTTP/1.1 {status}")), "{head}");
     }
+    let largest = format!("{{}}{}", " ".repeat((32 << 20) - 2));
+    assert!(post(&port, &head("POST /send"), &largest).contains("missing field"));
+    let refusal = post_announcing(&port, &head("POST /send"), (32 << 20) + 1, "");
+    assert!(refusal.contains("32 MiB at most"), "{refusal}");
     let send = |project, text| {
         let server = bridge.run(project, "ocmux", &[]).text();
         post(&port, &head("POST /send"), &json!({"text": text, "server": server.trim()}).to_string())
@@ -108,4 +116,5 @@ fn the_node_trios_files_and_route_work() {
     bridge.start(&[]);
     let connected = chat.connect(&unowned);
     assert!(chat.expect(&connected, "📨 1 message").id < chat.expect(&connected, "kept for later").id);
+    assert_eq!(chat.find(&chat.say("/markdown"), |it| it.file.is_some()).file.unwrap().bytes, b"kept for later");
 }

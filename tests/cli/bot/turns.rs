@@ -24,6 +24,8 @@ fn a_message_is_answered_and_a_reply_quotes(generation: Generation) {
     assert!(prompt.starts_with("[Telegram] In response to "), "{prompt}");
     assert!(prompt.contains(" (user):\n\n````\n/comment has ``` inside\n````\n\nquoted in"), "{prompt}");
 
+    assert!(chat.reply(&comment, "/queue as a reply", "as a reply").text.contains("/comment has"));
+
     let steps = app.script([say("Looking.").and(shell("true")), say("Found.")]);
     chat.ask(&steps.prompt, "Looking.\n\nFound.");
     chat.ask(&app.script([fail(401, "bad key")]).prompt, "❌ The turn failed");
@@ -185,4 +187,9 @@ fn modes_switch_from_the_chat() {
     assert!(app.has("one") && !app.has("two"));
     chat.ask("/cancel", "✅ Cancelled");
     chat.ask("/mode sideways", "Usage: /mode");
+
+    chat.ask("/mode local", "is local");
+    let last = (0..=1000).map(|number| chat.say(&format!("number {number}"))).last().unwrap();
+    assert_eq!(chat.expect(&last, "1000 prompts waiting, which is the limit").reply_to, Some(last.id));
+    chat.ask("/flush", "Dropped 1000 queued");
 }
