@@ -139,7 +139,7 @@ fn get_last_reads_answered_pairs_and_sends_nothing(generation: Generation) {
 fn without_a_bridge_only_tg_is_an_error() {
     let app = Sandbox::shared(Generation::Two).new_project();
     let script = app.script([say("Yes.")]);
-    app.agentp(&["--no-tg", "--tg"]).stdin(&script.prompt).stderr_has(&script.prompt).failure("bridge");
+    app.agentp(&["--no-tg", "--tg"]).stdin(&script.prompt).stderr_has(&script.prompt).failure("start tgagentp");
     assert!(script.calls().is_empty());
     app.agentp(&["--tg", "--no-tg", "--flush"]).stdin(&script.prompt).stdout("Yes.\n").success();
 }

@@ -29,7 +29,7 @@ fn running() -> Result<Published> {
 fn needed<T>(options: &Options, outcome: Result<T>) -> Result<Option<T>> {
     match outcome {
         Err(why) if options.forwarding == Some(true) => {
-            Err(Error::failed(format!("--tg needs the Telegram bridge: {why}")))
+            Err(Error::failed(format!("--tg needs the Telegram bot: {why}")))
         }
         other => Ok(other.ok()),
     }
