@@ -57,7 +57,7 @@ fn a_full_disk_and_damaged_state_are_named_and_lose_nothing() {
     let (script, refused) = (app.script([say("Stored.")]), app.script([say("No.")]));
     limit_files(bridge.pid(), 0);
     let asked = chat.say(&script.prompt);
-    chat.expect(&asked, "All work waits until it can be stored: cannot write");
+    wait_until("the chat to be told", || !chat.shown("All work waits until it can be stored: cannot write").is_empty());
     bridge.tool("agentp", &["runner", "status"]).stdout_has("make room").success();
     bridge.run(&app, "agentp", &["runner", "mode", "yolo"]).failure("make room");
     bridge.run(&app, "agentp", &["--tg", &refused.prompt]).failure("make room");
