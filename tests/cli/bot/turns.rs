@@ -189,7 +189,10 @@ fn modes_switch_from_the_chat() {
     chat.ask("/mode sideways", "Usage: /mode");
 
     chat.ask("/mode local", "is local");
-    let last = (0..=1000).map(|number| chat.say(&format!("number {number}"))).last().unwrap();
+    for number in 0..1000 {
+        chat.say(&format!("number {number}"));
+    }
+    let last = chat.say("one too many");
     assert_eq!(chat.expect(&last, "1000 prompts waiting, which is the limit").reply_to, Some(last.id));
     chat.ask("/flush", "Dropped 1000 queued");
 }
