@@ -201,6 +201,9 @@ impl Scene<'_> {
         self.await_end("echo: also the tests");
         self.say("/Greet  the team");
         self.await_end("echo: Say hello to the team");
+        page.fill("Message", "/greet !`touch unasked`");
+        page.click("Send");
+        page.await_text("may not hold");
         self.say("/etc/hosts is a path");
         self.await_end("echo: /etc/hosts is a path");
     }

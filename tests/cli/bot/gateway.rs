@@ -68,7 +68,7 @@ fn post_announcing(port: &str, head: &str, length: usize, body: &str) -> String 
 #[test]
 fn the_node_trios_files_and_route_work() {
     use base64::Engine;
-    let bridge = Bridge::shared(Generation::One).with("TGAGENTP_DEBOUNCE_MS", "0").with("TELEGRAM_CHAT_ID", "2");
+    let bridge = Bridge::shared(Generation::One).with("TGAGENTP_DEBOUNCE_MS", "2000").with("TELEGRAM_CHAT_ID", "2");
     let (app, unowned) = (bridge.served_project(), bridge.served_project());
     let saved = json!({"connections": [
         {"chatId": "-100", "threadId": 8, "dir": app.directory()},
@@ -111,10 +111,15 @@ fn the_node_trios_files_and_route_work() {
     );
     assert_eq!(chat.expect(&hello, "sent").spans("bold"), ["sent"]);
     assert!(send(&unowned, "kept for later").ends_with(r#"{"buffered":[]}"#));
-    bridge.chat(2).expect(&hello, "📥 1 message from agentp");
+    // Its notice is not due yet.
     bridge.crash();
     bridge.start(&[]);
+    bridge.chat(2).expect(&hello, "📥 1 message from agentp");
     let connected = chat.connect(&unowned);
     assert!(chat.expect(&connected, "📨 1 message").id < chat.expect(&connected, "kept for later").id);
     assert_eq!(chat.find(&chat.say("/markdown"), |it| it.file.is_some()).file.unwrap().bytes, b"kept for later");
+    chat.ask("/disconnect", "👋");
+    let before = bridge.chat(2).say("/comment");
+    bridge.run(&unowned, "agentp", &["--tg", "held"]).text();
+    bridge.chat(2).expect(&before, "📥 1 message from agentp");
 }

@@ -92,7 +92,10 @@ fn a_launch_gets_a_topic_of_its_own(generation: Generation) {
     lobby.tap(&list, "Enable news");
     lobby.expect(&list, "has the tools of news");
     lobby.ask("/mcp disable news", "no longer");
+    topic.ask("/mode local", "is local");
+    let held = topic.ask("never", "held");
     topic.ask("/kill", "🗑");
+    topic.expect(&held, "Dropped 1 queued");
     topic.ask("anyone?", "🔌");
     assert!(lobby.shown("Finished.").is_empty());
 }
