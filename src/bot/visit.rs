@@ -7,7 +7,7 @@ use super::outbox::{Post, Trace};
 use super::said::Said;
 use super::{Bot, Settings};
 use crate::error::{Error, Result, fail};
-use crate::opencode::{RequestId, Server};
+use crate::opencode::{RequestId, Server, sessions};
 use crate::project::ProjectSession;
 use crate::runner::{Core, Line};
 use crate::telegram::{Formatted, User};
@@ -91,7 +91,7 @@ impl Visit {
     pub fn refuse_if_busy(&self, session: &ProjectSession) -> Result<()> {
         let id = session.id.clone();
         let has_work = self.line.remote.call(move |core| core.has_work(&id))?;
-        if has_work || self.server(session)?.busy()?.contains(&session.id) {
+        if has_work || sessions::is_at_work(&self.server(session)?, &session.id)? {
             fail!("⏳ The session is busy, so nothing was done. Wait for it, or use /cancel and /flush.");
         }
         Ok(())

@@ -1,11 +1,14 @@
 //! Which session a caller means.
 
-use super::{NewSession, Server, Session, SessionId};
+use std::time::Duration;
+
+use super::{NewSession, Server, Session, SessionId, StepEnd};
 use crate::error::{Result, fail, if_found};
 use crate::store::Lock;
-use crate::text;
+use crate::{process, text};
 
 pub(super) const EVERY: usize = 1_000_000;
+const WINDING_UP: Duration = Duration::from_secs(10);
 
 /// The directory's top-level sessions, newest first.
 pub fn newest(server: &Server, limit: usize) -> Result<Vec<Session>> {
@@ -53,6 +56,19 @@ pub fn named(server: &Server, name: &str) -> Result<Session> {
         Some(session) => Ok(session),
         None => fail!("no session in {} matches '{name}'; add --new to create it", server.directory()),
     }
+}
+
+/// A session stays busy for a moment after its answer. This waits that out, and for no turn.
+pub fn is_at_work(server: &Server, id: &SessionId) -> Result<bool> {
+    let look = || {
+        if !server.busy()?.contains(id) {
+            return Ok(Some(false));
+        }
+        let newest = server.history(id, 1, None)?.entries.pop();
+        let has_answered = newest.is_some_and(|it| it.step().is_some_and(|step| step.end == StepEnd::Final));
+        Ok((!has_answered).then_some(true))
+    };
+    process::poll(WINDING_UP, || look().transpose()).unwrap_or(Ok(true))
 }
 
 fn candidates(server: &Server, name: &str) -> Result<Vec<Session>> {
