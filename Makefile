@@ -2,6 +2,7 @@
 PREFIX ?= $(HOME)/.local
 DESTDIR ?=
 CARGO ?= cargo
+COMMA := ,
 
 HOST = $(shell rustc -vV | sed -n 's/^host: //p')
 MUSL = $(subst -gnu,-musl,$(HOST))
@@ -15,6 +16,10 @@ SMALL := -C force-frame-pointers=yes -C force-unwind-tables=no
 # Packed relocations save 5% of the size. A binary linked with a glibc older than 2.36 could not read them.
 ifeq ($(findstring linux-gnu,$(TARGET))$(shell getconf GNU_LIBC_VERSION 2>/dev/null | awk -F. '{print ($$2 >= 36)}'),linux-gnu1)
 STATIC += -C link-arg=-Wl,-z,pack-relative-relocs
+endif
+# This target is linked by Rust's own lld, which can merge identical functions.
+ifeq ($(TARGET),x86_64-unknown-linux-gnu)
+SMALL += $(if $(wildcard $(shell rustc --print sysroot)/lib/rustlib/$(TARGET)/bin/gcc-ld/ld.lld),-C link-arg=-Wl$(COMMA)--icf=all)
 endif
 OUT := $(or $(CARGO_TARGET_DIR),$(CURDIR)/target)
 BINARY := $(OUT)/$(TARGET)/release/agentp

@@ -1,11 +1,16 @@
 //! The one error type: a sentence for the user, and a kind for the few callers that act on it.
 
 use std::fmt::{self, Display};
+use std::ops::Deref;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
+/// One word wide, because nearly every function passes one on.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Error {
+pub struct Error(Box<Details>);
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Details {
     pub kind: Kind,
     pub message: String,
 }
@@ -30,7 +35,7 @@ pub enum Kind {
 
 impl Error {
     pub fn new(kind: Kind, message: impl Into<String>) -> Error {
-        Error { kind, message: message.into() }
+        Error(Box::new(Details { kind, message: message.into() }))
     }
 
     pub fn failed(message: impl Into<String>) -> Error {
@@ -39,6 +44,14 @@ impl Error {
 
     pub fn is_connection(&self) -> bool {
         matches!(self.kind, Kind::Unreachable | Kind::Broken)
+    }
+}
+
+impl Deref for Error {
+    type Target = Details;
+
+    fn deref(&self) -> &Details {
+        &self.0
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod bot;
 mod calendar;
+mod channel;
 pub mod cli;
 mod config;
 mod doctor;

@@ -1,6 +1,6 @@
 //! Which chat or topic talks to which session.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
@@ -49,7 +49,7 @@ pub struct LastPrompt {
 pub struct Choices {
     pub notify: Notify,
     /// By project.
-    pub thinking: BTreeMap<String, bool>,
+    pub thinking: HashMap<String, bool>,
     pub has_imported: bool,
 }
 

@@ -174,7 +174,7 @@ impl Bot {
         if !reports.is_empty()
             && let Err(error) = self.inform(core, post.place, session, format!("{PREFIX}{}", reports.join("\n")))
         {
-            log::error(error.message);
+            log::error(error.to_string());
         }
         if let Some(usage) = help {
             self.teach(core, post, session, chain, &usage);

@@ -1,6 +1,6 @@
 //! The runner's jobs that were asked for in a chat: why one waits, and how it has ended.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
@@ -11,7 +11,7 @@ use super::{Bot, NAME, complaint};
 use crate::error::{Error, Kind, Result};
 use crate::opencode::turn::Answer;
 use crate::opencode::{self, SessionId};
-use crate::order::SortedMap;
+use crate::order::{self, SortedMap};
 use crate::project::ProjectSession;
 use crate::runner::{Core, Job, JobId, JobNews, Obstacle, Task};
 use crate::store::{Batch, Blob, Journal, Table};
@@ -23,7 +23,7 @@ pub struct Errands {
     /// The turns that are running.
     pub live: SortedMap<JobId, Live>,
     /// Those that have not started, and whose chat has not been told why.
-    unexplained: BTreeSet<JobId>,
+    unexplained: HashSet<JobId>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -138,7 +138,7 @@ impl Bot {
     }
 
     pub(super) fn announce_waiting(&mut self, core: &mut Core) {
-        for id in self.errands.unexplained.clone() {
+        for id in order::distinct(self.errands.unexplained.iter().copied()) {
             let job = core.jobs().get(&id).filter(|it| !it.has_started());
             match job.zip(core.obstacle(id)) {
                 Some((job, obstacle)) => self.explain(id, job, core.position(id), obstacle),

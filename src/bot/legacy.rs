@@ -94,7 +94,7 @@ fn note(settings: &Settings, mut entry: serde_json::Value) {
         let opened = Log::open(&store::path("logs/tgagentp-msg.log"));
         match opened {
             Ok(mut messages) => messages.append(format!("{entry}\n").as_bytes()),
-            Err(error) => log::error(error.message),
+            Err(error) => log::error(error.to_string()),
         }
     }
 }

@@ -158,7 +158,7 @@ impl Poller {
         // After a panic the batch is confirmed all the same, or it would come again for ever.
         let _ = self.line.call(move |bot, core| bot.take_updates(core, updates, &paired, cursor, is_behind));
         while let Err(error) = self.line.remote.flush() {
-            log::error(error.message);
+            log::error(error.to_string());
             thread::sleep(LONGEST_PAUSE);
         }
         self.cursor = Some(cursor);
@@ -171,7 +171,9 @@ impl Poller {
         loop {
             match Paired::read() {
                 Ok(paired) => return paired,
-                Err(error) => self.line.post(|bot, core| bot.set_health(core, Health::Troubled(error.message))),
+                Err(error) => {
+                    self.line.post(move |bot, core| bot.set_health(core, Health::Troubled(error.to_string())))
+                }
             }
             self.is_behind = true;
             thread::sleep(pause);
@@ -190,7 +192,7 @@ impl Poller {
             });
         });
         if self.settings.lists.chats.is_empty() && Paired::now().people.is_empty() {
-            invite_owner(&me).unwrap_or_else(|error| log::error(error.message));
+            invite_owner(&me).unwrap_or_else(|error| log::error(error.to_string()));
         }
         Ok(self.me.insert(me).clone())
     }

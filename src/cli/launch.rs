@@ -46,7 +46,7 @@ pub fn run(arguments: Vec<OsString>) -> Result<()> {
         .unwrap_or_else(|error| print::note(&format!("Note: no notice will reach Telegram: {error}")));
     let signal = stop_on_signal(plan.stop.clone())?;
     let launched = launch::start(&plan, &|line| print::note(&line)).map_err(|error| match signal.try_recv() {
-        Ok(kind) => Error::new(kind, error.message),
+        Ok(kind) => Error::new(kind, error.to_string()),
         Err(_) => error,
     })?;
     report(&launched, parsed.has(&JSON))
@@ -110,8 +110,8 @@ fn place(typed: &str) -> Result<PathBuf> {
 }
 
 /// The first signal has the launch undo its work. With nothing to undo, or on a later one, the process ends at once.
-fn stop_on_signal(stop: Stop) -> Result<std::sync::mpsc::Receiver<Kind>> {
-    let (tell, told) = std::sync::mpsc::channel();
+fn stop_on_signal(stop: Stop) -> Result<crate::channel::Receiver<Kind>> {
+    let (tell, told) = crate::channel::new();
     let mut first: Option<Instant> = None;
     process::on_stop_signal(move |signal| {
         // Nobody listens once the launch has returned.

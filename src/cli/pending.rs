@@ -95,7 +95,7 @@ fn survey(parsed: &Parsed) -> Result<impl Iterator<Item = Result<Vec<Pending>>>>
             false => awake.push(it),
         }
     }
-    Ok(standing::survey(awake).into_iter().map(move |outcome| match outcome {
+    Ok(standing::survey(awake).map(move |outcome| match outcome {
         // It has just ended, and its requests with it.
         Err(error) if error.kind == Kind::Unreachable && !is_named => Ok(Vec::new()),
         outcome => outcome.map(|it| it.requests),

@@ -1,13 +1,13 @@
 //! What the plugin's shim asks of its companion process. Each reply is a line: the question's number, and a text.
 
 use std::io::{self, Write};
-use std::sync::mpsc::{self, Sender};
 use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::json;
 
 use super::plugin::{keep_runner_up, log_failure};
+use crate::channel::{self, Sender};
 use crate::error::Result;
 use crate::runner::control;
 use crate::runner::delegation::calls::{self, Call};
@@ -54,8 +54,8 @@ impl Answerer {
 
     fn starter(&mut self) -> &Sender<(u64, Call)> {
         self.0.get_or_insert_with(|| {
-            let (sender, calls) = mpsc::channel();
-            threads::spawn(move || calls.iter().for_each(|(number, call)| reply(number, &pass_on(calls::TOOL, &call))));
+            let (sender, calls) = channel::new();
+            threads::spawn(move || calls.for_each(|(number, call)| reply(number, &pass_on(calls::TOOL, &call))));
             sender
         })
     }

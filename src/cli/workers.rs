@@ -1,7 +1,6 @@
 //! `agentp wait` and `agentp kill`, which take any session by its id.
 
 use std::path::Path;
-use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use serde_json::json;
@@ -9,6 +8,7 @@ use serde_json::json;
 use super::agentp::{TIMEOUT, timeout};
 use super::flags::{Command, Flag, Parsed};
 use super::print;
+use crate::channel::{self, RecvTimeoutError};
 use crate::error::{Error, Kind, Result, fail};
 use crate::launch::{self, find, record};
 use crate::opencode::turn::{Answer, Progress, Turn};
@@ -60,7 +60,7 @@ pub fn wait(parsed: &Parsed) -> Result<()> {
     let (ids, began, limit) = (ids(parsed)?, Instant::now(), timeout(parsed)?.unwrap_or(Duration::MAX));
     // All at once, so that a later one's request is told while an earlier one is still at work.
     let follow = |id: &SessionId| {
-        let (id, (sender, receiver)) = (id.clone(), mpsc::channel());
+        let (id, (sender, receiver)) = (id.clone(), channel::new());
         // Nobody listens after the timeout.
         threads::spawn(move || drop(sender.send(answer(&id))));
         receiver

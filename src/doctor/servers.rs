@@ -1,7 +1,7 @@
 //! Each server: whether it answers, takes our password, and refuses a caller without one.
 
 use super::{Finding, Subject};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::opencode::Server;
 use crate::project::servers::{self, Running};
 use crate::project::{self, Project, machines, registry};
@@ -35,10 +35,7 @@ pub fn check() -> Result<Vec<Finding>> {
 
 fn running(Running { server, directories }: &Running) -> Result<Finding> {
     let places = if directories.is_empty() { "no project yet".into() } else { directories.join(", ") };
-    let version = server.version().map_err(|mut error| {
-        error.message = format!("{places}: {error}");
-        error
-    })?;
+    let version = server.version().map_err(|error| Error::new(error.kind, format!("{places}: {error}")))?;
     Ok(judge(SERVER, server, &format!("OpenCode {version} at {}, for {places}", server.endpoint().url)))
 }
 

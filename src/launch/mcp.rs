@@ -3,7 +3,7 @@
 //! A connection covers a whole directory. So while one that we made is up, the directory's other sessions have deny
 //! rules, and it ends with its last grant. A ledger for each directory says who has what.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -36,8 +36,8 @@ struct Ledger {
 struct Entry {
     /// We connected it. One that the user had connected is every session's, and stays.
     is_ours: bool,
-    granted: BTreeSet<SessionId>,
-    denied: BTreeSet<SessionId>,
+    granted: HashSet<SessionId>,
+    denied: HashSet<SessionId>,
 }
 
 impl Stored for Ledger {
@@ -48,7 +48,7 @@ impl Stored for Ledger {
 struct Books<'a> {
     server: &'a Server,
     ledger: Ledger,
-    due: BTreeMap<SessionId, Vec<Rule>>,
+    due: HashMap<SessionId, Vec<Rule>>,
     _lock: Lock,
 }
 
@@ -142,7 +142,7 @@ pub(super) fn tidy(server: &Server) -> Result<()> {
 impl<'a> Books<'a> {
     fn open(server: &'a Server, stop: &Stop) -> Result<Books<'a>> {
         let _lock = stop.lock(&format!("mcp-{}", text::short_id(server.directory())))?;
-        Ok(Books { server, ledger: store::read(&path(server))?.unwrap_or_default(), due: BTreeMap::new(), _lock })
+        Ok(Books { server, ledger: store::read(&path(server))?.unwrap_or_default(), due: HashMap::new(), _lock })
     }
 
     fn connect(&mut self, name: &str, stop: &Stop) -> Result<()> {

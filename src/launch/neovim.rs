@@ -1,6 +1,6 @@
 //! Starts Neovim so that it can be found, and opens tabs in it over its socket.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::ffi::OsString;
 use std::io::{self, Read, Write};
 use std::os::unix::fs::MetadataExt;
@@ -58,7 +58,7 @@ pub struct Tab<'a> {
     pub title: &'a str,
     pub directory: &'a str,
     pub command: &'a [String],
-    pub environment: BTreeMap<&'a str, String>,
+    pub environment: HashMap<&'a str, String>,
     /// Only in a Neovim that was started for it. Elsewhere the user may be typing.
     pub takes_focus: bool,
 }

@@ -1,6 +1,6 @@
 //! Every project's sessions, and what each is doing.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::path::Path;
 
 use super::find;
@@ -44,7 +44,7 @@ pub fn all(notes: Notes) -> Result<Vec<Listed>> {
         }
     }
     let answers = threads::map(&running, |it| ask(it, &homes)).into_iter().flatten();
-    let mut all = BTreeMap::<SessionId, Listed>::new();
+    let mut all = HashMap::<SessionId, Listed>::new();
     for answer in answers {
         let missing = |error| notes(format!("Note: a server's sessions may be missing or shown as idle: {error}"));
         for listed in answer.map_err(missing).unwrap_or_default() {
@@ -83,10 +83,10 @@ fn ask(Running { server, directories }: &Running, homes: &[(&Record, Server)]) -
 }
 
 /// The top-level sessions that are not idle, in these directories at least.
-pub fn states(server: &Server, directories: Vec<String>) -> Result<BTreeMap<SessionId, State>> {
+pub fn states(server: &Server, directories: Vec<String>) -> Result<HashMap<SessionId, State>> {
     let mut survey = Survey::of(server);
     survey.include(directories);
-    let mut states: BTreeMap<_, _> = order::gather(survey.workers()?.into_iter().map(|it| (it.top.id, State::Busy)));
+    let mut states: HashMap<_, _> = order::gather(survey.workers()?.into_iter().map(|it| (it.top.id, State::Busy)));
     states.extend(survey.requests()?.into_iter().map(|it| (it.asker.top.id, State::Asking)));
     Ok(states)
 }

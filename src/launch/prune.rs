@@ -29,7 +29,7 @@ pub fn merged(repository: &Path, notes: Notes) -> Result<Vec<(Worktree, Verdict)
     trunk.fetch(&stop, notes)?;
     let prune = |worktree: Worktree| {
         let verdict = worktree::lock(repository, &stop).and_then(|_changing| prune(&worktree, &trunk));
-        (worktree, verdict.unwrap_or_else(|error| Verdict::Failed(error.message)))
+        (worktree, verdict.unwrap_or_else(|error| Verdict::Failed(error.to_string())))
     };
     Ok(worktree::list(repository)?.into_iter().map(prune).collect())
 }

@@ -1,7 +1,7 @@
 //! What is going on in a whole server: who works, and what they have stopped to ask.
 
 use std::cmp::Ordering;
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use super::{Entry, Reply, Request, Server, Session, SessionId, StepEnd, history};
@@ -28,12 +28,12 @@ pub struct Pending {
 pub struct Survey {
     server: Server,
     workers: HashMap<SessionId, Worker>,
-    directories: BTreeSet<String>,
+    directories: HashSet<String>,
 }
 
 impl Survey {
     pub fn of(server: &Server) -> Survey {
-        Survey { server: server.clone(), workers: HashMap::new(), directories: BTreeSet::new() }
+        Survey { server: server.clone(), workers: HashMap::new(), directories: HashSet::new() }
     }
 
     /// Makes the next look cover these directories. It always covers those where it last found work.

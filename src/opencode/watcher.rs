@@ -1,10 +1,10 @@
 //! Follows a server's event stream on a thread of its own, and reconnects.
 
 use std::io::{BufRead, BufReader, Read};
-use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
 use super::{Event, Server};
+use crate::channel::{self, RecvTimeoutError, Sender};
 use crate::http::Http;
 use crate::threads;
 
@@ -27,7 +27,7 @@ impl Watcher {
 
     pub fn start(server: &Server, mut deliver: impl FnMut(Event) + Send + 'static) -> Watcher {
         let (wire, connections) = server.wire.separate();
-        let (alive, dropped) = mpsc::channel();
+        let (alive, dropped) = channel::new();
         let server = server.clone();
         threads::spawn(move || {
             let mut pause = FIRST_PAUSE;

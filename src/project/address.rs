@@ -190,7 +190,7 @@ mod tests {
 
         #[test]
         fn no_word_gets_a_password_into_the_url(word in r"(https?://)?(u:secret@)?[a-z0-9:\[\]é.]{0,9}(/@?[a-f.]{0,3})?") {
-            let shown = Address::parse(&word).map_or_else(|error| error.message, |it| it.endpoint.url);
+            let shown = Address::parse(&word).map_or_else(|error| error.to_string(), |it| it.endpoint.url);
             prop_assert!(!word.contains("://") || !shown.contains("secret"), "{shown}");
         }
     }

@@ -5,11 +5,11 @@ use std::fs;
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
-use std::sync::mpsc::{self, Sender};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::channel::{self, Sender};
 use crate::error::{Context, Result, fail};
 use crate::opencode::program::{self, Environment, Program};
 use crate::opencode::{Endpoint, Generation, Server};
@@ -190,7 +190,7 @@ pub fn run(host: &Host) -> Result<()> {
 }
 
 fn keep(host: &Host, launch: &Launch, log: Log) -> Result<()> {
-    let (tell, happenings) = mpsc::channel();
+    let (tell, happenings) = channel::new();
     let end = |tell: &Sender<Happening>| {
         let tell = tell.clone();
         // Nobody listens once the end has begun.

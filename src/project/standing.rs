@@ -1,11 +1,10 @@
 //! Which agents are at work in which project. An agent is a top-level session, with all its sub-agents.
 
-use std::sync::mpsc::{self, Receiver};
-
 use serde::{Deserialize, Serialize};
 
 use super::servers::Running;
 use super::{Project, ProjectSession};
+use crate::channel::{self, Receiver};
 use crate::error::Result;
 use crate::opencode::SessionId;
 use crate::opencode::pending::{Pending, Survey, Worker};
@@ -64,7 +63,7 @@ pub fn by_project(standings: &[Standing]) -> Active {
 
 /// What each server is doing, as soon as it has told, so that one that hangs holds up no other.
 pub fn survey(servers: Vec<Running>) -> Receiver<Result<Activity>> {
-    let (sender, outcomes) = mpsc::channel();
+    let (sender, outcomes) = channel::new();
     for Running { server, directories } in servers {
         let sender = sender.clone();
         threads::spawn(move || {

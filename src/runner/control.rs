@@ -130,7 +130,7 @@ pub(super) fn note_stop_by_signal(mode: Mode, signal: i32) {
         return;
     }
     let stop = Stop { boot: (signal == libc::SIGTERM).then(process::boot) };
-    store::write(&stop_path(), &stop).unwrap_or_else(|error| log::error(error.message));
+    store::write(&stop_path(), &stop).unwrap_or_else(|error| log::error(error.to_string()));
 }
 
 fn replaces(new: Mode, old: Mode) -> bool {

@@ -1,6 +1,6 @@
 //! Tells front ends of turns that were no jobs: typed in the TUI, piped, launched, or started in the background.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
@@ -117,7 +117,7 @@ impl Core {
 
     /// Reviews the followed sessions of this server that changed while nobody was watching.
     pub(super) fn catch_up(&mut self, server: Server) {
-        let mut projects = BTreeMap::new();
+        let mut projects = HashMap::new();
         for Bookmark { project, .. } in self.followed.table.values() {
             projects.entry(project.directory.clone()).or_insert_with(|| project.clone());
         }

@@ -118,7 +118,7 @@ fn status(remote: &Remote, _: &[u8]) -> Result<Value> {
     // It must be answered even while nothing can be stored.
     remote.ask(false, |hub| {
         let troubles = [("state", &hub.trouble), ("servers", &hub.scan_trouble)].into_iter();
-        let trouble = troubles.filter_map(|(part, it)| Some((part.into(), Health::Troubled(it.clone()?.message))));
+        let trouble = troubles.filter_map(|(part, it)| Some((part.into(), Health::Troubled(it.clone()?.to_string()))));
         json!(Status {
             version: env!("CARGO_PKG_VERSION").into(),
             parts: hub.fronts.iter().map(|it| (it.name().into(), it.health())).chain(trouble).collect(),

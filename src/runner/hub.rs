@@ -2,7 +2,6 @@
 //! it have an effect outside.
 
 use std::any::Any;
-use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
@@ -10,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::gateway::Route;
 use super::remote::Errand;
 use super::{Core, FrontEnds, Notice};
+use crate::channel::Receiver;
 use crate::error::{Error, Result};
 use crate::log;
 use crate::store::{Batch, Journal};

@@ -2,11 +2,11 @@
 
 use std::marker::PhantomData;
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex};
 
 use super::hub::Hub;
 use super::{Core, FrontEnd};
+use crate::channel::{self, Receiver, Sender};
 use crate::error::{Error, Result};
 use crate::process;
 use crate::store::Journal;
@@ -24,7 +24,7 @@ pub struct Line<F> {
 
 impl Remote {
     pub(super) fn new() -> (Remote, Receiver<Errand>) {
-        let (sender, receiver) = mpsc::channel();
+        let (sender, receiver) = channel::new();
         (Remote(sender), receiver)
     }
 
@@ -55,7 +55,7 @@ impl Remote {
     }
 
     fn wait(&self, awaits_commit: bool, errand: Errand) {
-        let (done, waiting) = mpsc::channel::<()>();
+        let (done, waiting) = channel::new::<()>();
         self.post(move |hub| {
             errand(hub);
             if awaits_commit {

@@ -1,9 +1,9 @@
 //! Notices servers that come and go.
 
-use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
 use super::{Remote, guarded};
+use crate::channel::{self, RecvTimeoutError, Sender};
 use crate::project::servers;
 use crate::{log, threads};
 
@@ -15,7 +15,7 @@ pub struct Scanner(Sender<()>);
 
 impl Scanner {
     pub fn start(remote: Remote) -> Scanner {
-        let (sender, wishes) = mpsc::channel();
+        let (sender, wishes) = channel::new();
         threads::spawn(move || {
             loop {
                 let (stamp, began) = (servers::stamp(), Instant::now());

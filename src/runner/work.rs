@@ -41,7 +41,7 @@ pub(super) fn run(remote: &Remote, id: JobId, job: Job, mut turn: Turn, known: O
 fn after_failure(job: &Job, server: &Server, turn: &Turn, error: Error) -> Error {
     let was_replaced = || servers::find(&job.session.project).is_ok_and(|it| it.endpoint() != server.endpoint());
     if matches!(error.kind, Kind::CutOff | Kind::Failed) && server.version().is_err() && was_replaced() {
-        return Error::new(Kind::Broken, error.message);
+        return Error::new(Kind::Broken, error.to_string());
     }
     Connection::over(server.clone()).after_failure(turn, &job.session.id, error)
 }

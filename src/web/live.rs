@@ -1,10 +1,10 @@
 //! What has changed since a browser last looked, and the text of steps that are still being written.
 
 use std::collections::HashMap;
-use std::sync::mpsc::{self, Sender};
 use std::time::{Duration, Instant};
 
 use super::requests::Site;
+use crate::channel::{self, Sender};
 use crate::error::Result;
 use crate::opencode::{Activity, Change, MessageId, SessionId};
 use crate::runner::{Core, JobId, JobNews, Notice};
@@ -130,7 +130,7 @@ impl Live {
 
 /// Returns when the session, or the list, is no longer as it was seen, or after a while.
 pub fn await_change(site: &Site, session: Option<SessionId>, seen: Stamp) -> Result<()> {
-    let (_waiting, woken) = mpsc::channel();
+    let (_waiting, woken) = channel::new();
     site.line.call(move |web, core| {
         web.live.watchers.push(Watcher { session, seen, until: core.now + POLL_PATIENCE, _waiting });
     })?;

@@ -42,7 +42,9 @@ impl Card {
     fn answers(&self) -> Option<Reply> {
         let answer = |(at, slot): (usize, &Slot)| {
             let options = &self.question(at).filter(|_| slot.is_settled)?.options;
-            let ticked = || slot.ticks.iter().filter_map(|it| Some(options.get(*it)?.label.clone())).collect();
+            let ticked = || {
+                (0..options.len()).filter(|it| slot.ticks.contains(it)).map(|it| options[it].label.clone()).collect()
+            };
             Some(slot.own_words.clone().map_or_else(ticked, |it| vec![it]))
         };
         self.slots.iter().enumerate().map(answer).collect::<Option<_>>().map(Reply::Answers)

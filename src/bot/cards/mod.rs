@@ -3,7 +3,7 @@
 mod answering;
 mod layout;
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -54,7 +54,7 @@ struct Card {
 #[derive(Default, Serialize, Deserialize)]
 struct Slot {
     post: Option<PostId>,
-    ticks: BTreeSet<usize>,
+    ticks: HashSet<usize>,
     own_words: Option<String>,
     is_settled: bool,
     /// The message that has opened the reply box.

@@ -133,7 +133,8 @@ impl Bot {
                     continue;
                 }
                 Err(error) => {
-                    self.line.post(move |bot, core| bot.take_receipt(core, chat, Err(Error::Transient(error.message))));
+                    self.line
+                        .post(move |bot, core| bot.take_receipt(core, chat, Err(Error::Transient(error.to_string()))));
                     continue;
                 }
             }
@@ -144,7 +145,7 @@ impl Bot {
                 let is_hushed = would_ring && desk::was_typed_in(settings.quiet);
                 post.is_silent |= is_hushed;
                 let outcome = guarded(|| Ok(send(&settings.api, id, &post, place)));
-                let outcome = outcome.unwrap_or_else(|bug| Err(Error::Refused(bug.message)));
+                let outcome = outcome.unwrap_or_else(|bug| Err(Error::Refused(bug.to_string())));
                 if let (Ok(_), Some(Due::Text(words))) = (&outcome, &post.due) {
                     legacy::log_message(&settings, "out", chat, None, &words.text);
                 }
@@ -241,7 +242,7 @@ fn send(api: &Api, id: PostId, post: &Post, place: Place) -> Result<MessageId, E
             other => Err(other),
         }),
         (Some(Due::File { name, content, caption }), _) => {
-            let bytes = content.bytes().map_err(|error| Error::Refused(error.message))?;
+            let bytes = content.bytes().map_err(|error| Error::Refused(error.to_string()))?;
             api.send_document(place, name, &bytes, caption, &options)
         }
         (Some(Due::Keys), Some(message)) => {

@@ -12,7 +12,7 @@ mod updates;
 use std::collections::HashMap;
 use std::io::{self, BufRead};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -25,6 +25,7 @@ use self::peer::{Abilities, Fault, INVALID_PARAMS, INVALID_REQUEST, Message, NOT
 use super::flags::{Command, Parsed};
 use super::print;
 use crate::calendar;
+use crate::channel;
 use crate::error::{Error, Kind, Result, if_found};
 use crate::opencode::{NewSession, Server, Session, SessionId, sessions};
 use crate::project::{Connection, Target};
@@ -59,7 +60,7 @@ struct Agent {
 pub fn run(parsed: &Parsed) -> Result<()> {
     parsed.operands(0)?;
     print::aside("This speaks the Agent Client Protocol, for an editor to start. Ctrl-D ends it.".into());
-    let (sender, lines) = mpsc::channel();
+    let (sender, lines) = channel::new();
     let stopper = sender.clone();
     // Nobody listens after the first `None`.
     process::on_stop_signal(move |_| drop(stopper.send(None)))?;
@@ -133,7 +134,8 @@ impl Agent {
             "session/prompt" => {
                 let params: Params = message.params()?;
                 let open = self.opened(&params)?;
-                let prompt = content::prompt(params.prompt).map_err(|error| Fault(INVALID_PARAMS, error.message))?;
+                let prompt =
+                    content::prompt(params.prompt).map_err(|error| Fault(INVALID_PARAMS, error.to_string()))?;
                 let busy = || Fault(INVALID_REQUEST, "a prompt is running in this session; wait, or cancel it".into());
                 let begun = open.begin().ok_or_else(busy)?;
                 Box::new(move || turn::run(&open, begun, prompt))

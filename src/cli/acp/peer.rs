@@ -25,7 +25,7 @@ pub struct Fault(pub i32, pub String);
 
 impl From<Error> for Fault {
     fn from(error: Error) -> Fault {
-        Fault(if error.kind == Kind::NotFound { NOT_FOUND } else { FAILED }, error.message)
+        Fault(if error.kind == Kind::NotFound { NOT_FOUND } else { FAILED }, error.to_string())
     }
 }
 

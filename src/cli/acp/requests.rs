@@ -1,6 +1,6 @@
 //! A turn's permissions and questions, offered in the editor. The TUI and the phone may still be first.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 use serde::Deserialize;
@@ -32,7 +32,7 @@ struct Asking {
 struct Response {
     outcome: Option<Outcome>,
     action: Option<String>,
-    content: Option<BTreeMap<String, Value>>,
+    content: Option<HashMap<String, Value>>,
 }
 
 #[derive(Deserialize)]

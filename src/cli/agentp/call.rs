@@ -2,7 +2,6 @@
 
 use std::io::{self, IsTerminal};
 use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
@@ -13,6 +12,7 @@ use super::interview::{Interview, Keyboard, Next};
 use super::job::{self, News};
 use super::options::Options;
 use super::screen::Screen;
+use crate::channel::{self, Receiver, Sender};
 use crate::cli::print;
 use crate::error::{Error, Kind, Result, fail, if_found};
 use crate::opencode::turn::{Answer, Handle, Progress, Turn};
@@ -49,7 +49,7 @@ struct Call {
 }
 
 pub fn run(options: Options, prompt: Prompt) -> Result<()> {
-    let (sender, messages) = mpsc::channel();
+    let (sender, messages) = channel::new();
     let (options, turn) = (Arc::new(options), Turn::default());
     let mut call = Call {
         is_streaming: io::stdout().is_terminal() && !options.format.json && !options.format.code_only,
@@ -184,7 +184,8 @@ impl Call {
     fn conclude(&self, outcome: Result<Answer>) -> Result<Answer> {
         match (outcome, &self.stopping) {
             // An answer that just beat the abort is still the answer.
-            (outcome, None) | (outcome @ Ok(_), Some((Error { kind: Kind::TimedOut, .. }, _))) => outcome,
+            (outcome, None) => outcome,
+            (Ok(answer), Some((reason, _))) if reason.kind == Kind::TimedOut => Ok(answer),
             (Ok(_), _) => Err(self.stopped("the turn had just ended; `agentp --getLast 1` prints its answer")),
             (Err(error), _) => Err(self.stopped(&error.message)),
         }

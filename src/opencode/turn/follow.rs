@@ -1,12 +1,12 @@
 //! Follows a submitted prompt to its end.
 
 use std::collections::HashSet;
-use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
 use super::family::Family;
 use super::verdict::{self, Answer, Reading};
 use super::{Input, Progress, Ticket};
+use crate::channel::Receiver;
 use crate::error::{Error, Kind, Result};
 use crate::opencode::{Activity, Change, Event, Generation, MessageId, RequestId, Server, SessionId, StepEnd};
 

@@ -15,7 +15,6 @@ mod ticket;
 pub(super) mod verdict;
 
 use std::collections::HashSet;
-use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 
 use self::family::Family;
@@ -28,6 +27,7 @@ use super::{
     Activity, Change, Event, Origin, Prompt, Request, RequestId, Server, Session, SessionId, Settings, SlashCommand,
     Watcher,
 };
+use crate::channel::{self, Receiver, Sender};
 use crate::error::{Error, Kind, Result};
 use crate::store::Lock;
 use crate::{http, threads};
@@ -100,7 +100,7 @@ pub struct Turn {
 
 impl Default for Turn {
     fn default() -> Turn {
-        let (sender, inputs) = mpsc::channel();
+        let (sender, inputs) = channel::new();
         Turn { inputs, handle: Handle(sender), is_connected: false, sent: None }
     }
 }

@@ -1,9 +1,9 @@
 //! Starts the first turn of a new session, and leaves it to run.
 
-use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
 use super::{STREAM_PATIENCE, Ticket};
+use crate::channel::{self, Receiver};
 use crate::error::{Kind, Result, fail};
 use crate::opencode::{Change, Event, Generation, Prompt, Server, Session, Settings, Watcher};
 
@@ -22,7 +22,7 @@ pub struct Opening {
 impl Opening {
     /// Call it early: the stream connects meanwhile.
     pub fn prepare(server: &Server) -> Opening {
-        let (sender, events) = mpsc::channel();
+        let (sender, events) = channel::new();
         // Nobody listens once the turn has begun.
         Opening { server: server.clone(), events, _watcher: Watcher::start(server, move |it| drop(sender.send(it))) }
     }

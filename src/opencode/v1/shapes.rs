@@ -1,6 +1,6 @@
 //! OpenCode 1's JSON, and its translation into our types.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -208,7 +208,7 @@ struct CatalogModel {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Capabilities {
-    input: BTreeMap<String, bool>,
+    input: HashMap<String, bool>,
 }
 
 #[derive(Deserialize)]

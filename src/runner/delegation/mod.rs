@@ -11,7 +11,6 @@ pub mod tools;
 mod wording;
 
 use std::collections::HashMap;
-use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
 pub use self::reading::Wish;
@@ -20,6 +19,7 @@ pub use self::record::{Status, Summary};
 use self::toasts::Toasts;
 use super::gateway::Route;
 use super::{Core, FrontEnd, Health, Job, JobId, JobNews, Notice, Obstacle, Task};
+use crate::channel::Sender;
 use crate::error::{Error, Kind, Result, fail, if_found};
 use crate::opencode::turn::Answer;
 use crate::opencode::{Change, SessionId};

@@ -1,6 +1,5 @@
 //! What a task wrote: its last message, its conversation, or a second model's review of that.
 
-use std::sync::mpsc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -11,6 +10,7 @@ use super::record::Delegation;
 use super::tools::Arguments;
 use super::{Status, Summary, wording};
 use crate::calendar::Date;
+use crate::channel;
 use crate::error::{Error, Kind, Result, fail, if_found};
 use crate::opencode::{Entry, Item, NewChild, Server, SessionId, Settings, catalog, history, rights};
 use crate::project::servers;
@@ -176,7 +176,7 @@ fn review(caller: &Caller, task: &Delegation, summary: &Summary, model: Option<&
     let (asking, settings) =
         (Task::prompt(prompt.clone(), Vec::new())?, Settings { agent: None, model: Some(model.clone()) });
     let new = NewChild { parent, title: "Review of a delegation", settings: &settings, rules: &rights::none() };
-    let (job, (sender, outcome)) = (task.job_in(&server.create_child(&new)?.id, asking), mpsc::channel());
+    let (job, (sender, outcome)) = (task.job_in(&server.create_child(&new)?.id, asking), channel::new());
     let id = caller.line.call(|all, core| {
         let id = core.enqueue(job)?;
         all.reviews.insert(id, sender);
