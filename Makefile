@@ -2,6 +2,8 @@
 PREFIX ?= $(HOME)/.local
 DESTDIR ?=
 CARGO ?= cargo
+# Tests wait about as much as they compute.
+THREADS ?= $(shell echo $$((2 * $$(getconf _NPROCESSORS_ONLN))))
 COMMA := ,
 
 HOST = $(shell rustc -vV | sed -n 's/^host: //p')
@@ -49,7 +51,7 @@ test:
 	@$(TOOLS) need tmux git rg chromium vim nvim mandoc zsh fish openssl
 	@$(TOOLS) opencode 1 2
 	@$(TOOLS) acp
-	$(CARGO) test --locked
+	$(CARGO) test --locked -- --test-threads=$(THREADS)
 
 lint:
 	@$(TOOLS) need mandoc shellcheck

@@ -104,7 +104,7 @@ impl FrontEnd for Bot {
     }
 
     fn notice(&mut self, core: &mut Core, notice: &Notice) {
-        self.summaries.take(notice);
+        self.summaries.take(notice, core.now);
         match notice {
             Notice::Job(id, news) => self.take_job_news(core, *id, news),
             Notice::ViewChanged => self.cards.stir(),
@@ -121,6 +121,7 @@ impl FrontEnd for Bot {
             self.tend_cards(core);
             self.announce_waiting(core);
             self.show_progress(core);
+            self.summaries.refresh(core);
         }
         self.start_deliveries(core);
         self.start_sending(core);

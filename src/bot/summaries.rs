@@ -1,7 +1,7 @@
 //! What was last read of each session, so that `/status` need not wait for a server that is hard at work.
 
 use std::collections::HashMap;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::Bot;
 use super::visit::Visit;
@@ -12,6 +12,9 @@ use crate::project::{self, ProjectSession};
 use crate::runner::{Core, JobNews, Line, Notice};
 
 const MOST: usize = 200;
+/// For this long after a `/status`, its session is read again whenever it has come to rest.
+const INTEREST: Duration = Duration::from_secs(600);
+const REST: Duration = Duration::from_millis(60);
 
 #[derive(Default)]
 pub struct Summaries(HashMap<SessionId, Slot>);
@@ -22,6 +25,8 @@ struct Slot {
     changes: u64,
     /// How many changes the glance has seen.
     seen: u64,
+    asked: Option<(ProjectSession, Instant)>,
+    refresh: Option<Instant>,
 }
 
 #[derive(Clone)]
@@ -33,7 +38,7 @@ pub struct Glance {
 }
 
 impl Summaries {
-    pub fn take(&mut self, notice: &Notice) {
+    pub fn take(&mut self, notice: &Notice, now: Instant) {
         let changed = match notice {
             Notice::Changed(session, Change::Updated | Change::Stopped | Change::Deleted) => session,
             Notice::Job(_, JobNews::Ended(job, _)) => &job.session.id,
@@ -41,6 +46,20 @@ impl Summaries {
         };
         if let Some(slot) = self.0.get_mut(changed) {
             slot.changes += 1;
+            slot.refresh = slot.asked.as_ref().filter(|(_, at)| now < *at + INTEREST).map(|_| now + REST);
+        }
+    }
+
+    pub fn refresh(&mut self, core: &mut Core) {
+        for slot in self.0.values_mut() {
+            if slot.refresh.take_if(|at| core.is_due(*at)).is_some()
+                && let Some((session, _)) =
+                    slot.asked.clone().filter(|(it, _)| !core.has_work(&it.id) && !core.is_busy(&it.id))
+            {
+                let line = core.remote.line();
+                // After a failure, the next `/status` reads for itself and says why.
+                core.spawn(move || drop(glance(&line, &session)));
+            }
         }
     }
 
@@ -49,9 +68,14 @@ impl Summaries {
     }
 
     /// A busy session changes all the time, so what is known of it will do.
-    pub fn known(&self, core: &Core, session: &SessionId) -> Option<&Glance> {
-        let slot = self.0.get(session).filter(|it| it.seen == it.changes || core.is_busy(session))?;
-        slot.glance.as_ref().filter(|it| core.is_connected(&it.url))
+    pub fn ask(&mut self, core: &Core, session: ProjectSession) -> Option<Glance> {
+        if self.0.len() >= MOST {
+            self.0.clear();
+        }
+        let slot = self.0.entry(session.id.clone()).or_default();
+        let will_do = slot.seen == slot.changes || core.is_busy(&session.id);
+        slot.asked = Some((session, core.now));
+        slot.glance.clone().filter(|it| will_do && core.is_connected(&it.url))
     }
 }
 
@@ -62,13 +86,7 @@ pub fn read(visit: &Visit, session: &ProjectSession) -> Result<Summary> {
 /// Reads afresh, and remembers it.
 pub fn glance(line: &Line<Bot>, session: &ProjectSession) -> Result<Glance> {
     let id = session.id.clone();
-    let seen = line.call(move |bot, _| {
-        let known = &mut bot.summaries.0;
-        if known.len() >= MOST {
-            known.clear();
-        }
-        known.entry(id).or_default().changes
-    })?;
+    let seen = line.call(move |bot, _| bot.summaries.0.entry(id).or_default().changes)?;
     let server = line.remote.server_of(session)?;
     server.version()?;
     let glance = Glance {

@@ -40,6 +40,10 @@ impl Jobs {
         Ok(Jobs { table, owners: Vec::new(), runs: SortedMap::default(), stalls: HashMap::new(), is_stirred: true })
     }
 
+    pub fn is_running_in(&self, session: &SessionId) -> bool {
+        self.runs.values().any(|it| it.session == *session && !it.is_waiting)
+    }
+
     pub fn hint(&mut self, url: &str, event: &Event) {
         if *event == Event::Connected {
             self.retry_stalled();

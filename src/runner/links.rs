@@ -15,6 +15,8 @@ use crate::project::servers::Running;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+/// That a job's session is busy is no news, and asking at once would slow a quick turn down.
+const OWN_START_SURVEY: Duration = Duration::from_millis(200);
 const SURVEY_RETRY: Duration = Duration::from_secs(1);
 /// While something is running, in case the stream has lost an event.
 const SURVEY_EVERY: Duration = Duration::from_secs(10);
@@ -33,8 +35,9 @@ struct Link {
     /// Absent while a thread has it.
     survey: Option<Survey>,
     wish: Wish,
-    /// Sessions that a failed survey should have covered.
+    /// Sessions for the next survey: one has failed, or they can wait until `unread_due`.
     unread: HashSet<SessionId>,
+    unread_due: Option<Instant>,
     next_survey: Option<Instant>,
     /// Absent until the first survey.
     view: Option<View>,
@@ -113,6 +116,7 @@ impl Link {
             pause: FIRST_PAUSE,
             wish: Wish::default(),
             unread: HashSet::new(),
+            unread_due: None,
             next_survey: None,
             view: None,
             answered: HashSet::new(),
@@ -223,6 +227,7 @@ impl Core {
             return;
         }
         self.jobs.hint(url, &event);
+        let is_own_start = matches!(&event, Event::Session(session, Change::Busy) if self.jobs.is_running_in(session));
         match event {
             Event::Connected => {
                 log::debug(|| format!("watching {url}"));
@@ -242,7 +247,10 @@ impl Core {
                     Change::Busy => !link.is_busy_with(&session),
                     _ => matches!(change, Change::Stopped | Change::Failed(_) | Change::RequestsChanged),
                 };
-                if is_news {
+                if is_news && is_own_start {
+                    link.unread.insert(session.clone());
+                    link.unread_due.get_or_insert(self.now + OWN_START_SURVEY);
+                } else if is_news {
                     link.wish.sessions.insert(session.clone());
                 }
                 if change == Change::Deleted {
@@ -263,6 +271,9 @@ impl Core {
                 self.links.scanner.scan_now();
             }
             link.wish.everywhere |= link.next_survey.take_if(|at| self.is_due(*at)).is_some();
+            if link.unread_due.take_if(|at| self.is_due(*at)).is_some() {
+                link.wish.sessions.extend(link.unread.drain());
+            }
             if link.is_connected() && (link.wish.everywhere || !link.wish.sessions.is_empty()) {
                 self.start_survey(link);
             }

@@ -25,8 +25,8 @@ pub fn run() {
             beside_node(&app, &session, &bridge);
         } else {
             let api = app.api();
-            let [bare, turn, status] =
-                in_turns(30, [&|| api.converse(&session, "hi"), &|| converse(chat), &|| status(chat)]);
+            let [bare, turn] = in_turns(30, [&|| api.converse(&session, "hi"), &|| converse(chat)]);
+            let [status] = in_turns(30, [&|| status(chat)]);
             row("  added from message to answer", turn.over(&bare), "ms");
             row("  /status", status.median(), "ms");
         }
@@ -49,6 +49,7 @@ fn status(chat: Chat) {
 
 fn beside_node(app: &Project, session: &str, ours: &Bridge) {
     let (theirs, api) = (Bridge::new(app.sandbox), app.api());
+    theirs.telegram.take_markup();
     let node = theirs.tool("node", &["-r", NODE_DETOUR, &node_tool("tgagentp")]).spawn();
     wait_until("the Node bot to poll", || {
         theirs.telegram.calls().iter().filter(|it| it.method == "getUpdates").count() > 1

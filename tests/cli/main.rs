@@ -26,6 +26,7 @@ mod settings;
 mod soak;
 mod status;
 mod stopping;
+mod stored;
 mod telegram_api;
 mod telegram_text;
 mod terminal;

@@ -16,8 +16,8 @@ const FRESH: Duration = Duration::from_secs(2);
 /// It answers at once from what is known, and corrects the message if the server then says otherwise.
 pub fn status(visit: &Visit, _: &str) -> Result<Ending> {
     let session = visit.session()?;
-    let id = session.id.clone();
-    let known = visit.line.call(move |bot, core| bot.summaries.known(core, &id).cloned())?;
+    let asked = session.clone();
+    let known = visit.line.call(move |bot, core| bot.summaries.ask(core, asked))?;
     let is_dated = known.as_ref().is_some_and(|it| it.taken.elapsed() > FRESH);
     let glance = known.map_or_else(|| summaries::glance(&visit.line, &session), Ok);
     then(move |scene| {

@@ -27,14 +27,14 @@ pub fn run(options: &Options, prompt: Prompt, mut turn: Turn, is_person: bool, t
     {
         note(format!("Note: {typed} is {found}"));
     }
-    let session = match &options.session {
+    let session = turn.choose(|| match &options.session {
         SessionChoice::Default => sessions::default_or_new(&server),
         SessionChoice::Named(name) => sessions::named(&server, name),
         SessionChoice::NamedOrNew(title) => sessions::titled_or_new(&server, title),
         SessionChoice::Fresh => {
             server.create_session(&NewSession { title: Some(&text::one_line(&prompt.text, 50)), is_side_job: true })
         }
-    }?;
+    })?;
     if let Some(other) = connection.busy_elsewhere(&session.id)? {
         (_watcher, server) = (turn.watch(&other), other);
     }

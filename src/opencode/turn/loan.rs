@@ -25,6 +25,10 @@ fn path(session: &SessionId) -> PathBuf {
     store::path(&format!("loans/{}.json", text::short_id(&session.0)))
 }
 
+pub fn is_any() -> bool {
+    !store::list("loans").is_ok_and(|it| it.is_empty())
+}
+
 /// The settings for one turn on an idle session.
 pub fn take(server: &Server, session: &Session, wanted: &Settings) -> Result<Settings> {
     if *wanted == Settings::default() {

@@ -34,6 +34,7 @@ use crate::{http, threads};
 
 const LOCK_PREFIX: &str = "session-";
 const STREAM_PATIENCE: Duration = Duration::from_secs(1);
+const NO_TURN_FITS: Duration = Duration::from_millis(20);
 const IDLE_CHECK: Duration = Duration::from_millis(500);
 
 pub struct Order {
@@ -96,12 +97,14 @@ pub struct Turn {
     is_connected: bool,
     /// Of the prompt that may have left.
     sent: Option<Ticket>,
+    /// The session as `choose` found it, and since when it can have changed.
+    chosen: Option<(Session, Instant)>,
 }
 
 impl Default for Turn {
     fn default() -> Turn {
         let (sender, inputs) = channel::new();
-        Turn { inputs, handle: Handle(sender), is_connected: false, sent: None }
+        Turn { inputs, handle: Handle(sender), is_connected: false, sent: None, chosen: None }
     }
 }
 
@@ -114,6 +117,14 @@ impl Turn {
 
     pub fn handle(&self) -> Handle {
         self.handle.clone()
+    }
+
+    /// Saves reading the session again, unless its settings may be another turn's loan.
+    pub fn choose(&mut self, find: impl FnOnce() -> Result<Session>) -> Result<Session> {
+        let (since, is_any_lent) = (Instant::now(), loan::is_any());
+        let session = find()?;
+        self.chosen = (!is_any_lent).then(|| (session.clone(), since));
+        Ok(session)
     }
 
     pub fn run(&mut self, server: &Server, order: Order, report: Report) -> Result<Answer> {
@@ -192,7 +203,9 @@ impl Turn {
         while !self.is_connected && matches!(self.next(STREAM_PATIENCE)?, Some(Input::Event(Event::Session(..)))) {}
         let family = self.await_idle(server, id, &mut wait)?;
         loan::settle(server, id)?;
-        Ok(Claim { session: server.session(id)?, family, _our_turn })
+        let chosen =
+            self.chosen.take().filter(|(it, since)| it.id == *id && !said_waiting && since.elapsed() < NO_TURN_FITS);
+        Ok(Claim { session: chosen.map_or_else(|| server.session(id), |(it, _)| Ok(it))?, family, _our_turn })
     }
 
     fn send(

@@ -103,6 +103,8 @@ function followEnd(scroller, content) {
   const toEnd = () => {
     jump.hidden = true
     scroller.scrollTop = scroller.scrollHeight
+    // If the user scrolls up within this frame, both moves give one event.
+    lastTop = scroller.scrollTop
   }
   const jump = Object.assign(iconButton("down", "Jump to the end", toEnd), { className: "icon jump", hidden: true })
   scroller.onscroll = () => {

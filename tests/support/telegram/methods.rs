@@ -13,7 +13,10 @@ type Outcome = Result<Value, Refusal>;
 /// `method` is in lower case.
 pub fn call(shared: &Shared, method: &str, params: &Params) -> Outcome {
     params.refuse_nulls()?;
-    require(!params.fields.contains_key("parse_mode"), "the stand-in takes entities only, no parse_mode")?;
+    require(
+        !params.fields.contains_key("parse_mode") || shared.lock().takes_markup,
+        "the stand-in takes entities only, no parse_mode",
+    )?;
     if method == "getupdates" {
         return get_updates(shared, params);
     }

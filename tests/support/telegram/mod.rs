@@ -108,6 +108,11 @@ impl Telegram {
         self.shared.lock().messages.iter().filter(|m| m.chat == chat && m.thread == thread).cloned().collect()
     }
 
+    /// For a bot that is not ours. Its markup is taken as text.
+    pub fn take_markup(&self) {
+        self.shared.change(|state| state.takes_markup = true);
+    }
+
     /// Keeps a long run quick.
     pub fn forget_history(&self) {
         self.shared.change(|state| (state.messages, state.calls) = (Vec::new(), Vec::new()));

@@ -96,6 +96,7 @@ pub struct State {
     pub refusals: Vec<String>,
     pub faults: Vec<(String, Fault)>,
     pub has_webhook: bool,
+    pub takes_markup: bool,
     pub has_privacy_mode: bool,
     pub is_down: bool,
     pub is_stopped: bool,
