@@ -90,10 +90,10 @@ impl Scene<'_> {
         gate.open();
         self.await_end("<img src=x> chart");
         assert_eq!(page.text().matches("ignored quantities").count(), 1);
-        assert_eq!(
-            page.eval("[...document.querySelectorAll('main :is(img, strong, table)')].map((it) => it.localName)"),
-            json!(["strong", "table"])
-        );
+        // The live copy may still be there, hidden.
+        let drawn =
+            "[...document.querySelectorAll('main :is(img, strong, table)')].filter((it) => it.checkVisibility())";
+        assert_eq!(page.eval(&format!("{drawn}.map((it) => it.localName)")), json!(["strong", "table"]));
         page.click("Thought");
         page.await_text("The loop adds each price once.");
         page.click("echo 1 test passed");

@@ -115,7 +115,7 @@ impl Telegram {
 
     /// Keeps a long run quick.
     pub fn forget_history(&self) {
-        self.shared.change(|state| (state.messages, state.calls) = (Vec::new(), Vec::new()));
+        self.shared.change(|state| state.messages.clear());
     }
 
     pub fn all_messages(&self) -> Vec<Message> {
