@@ -214,7 +214,8 @@ mod tests {
         for pem in ["rsa:2048", "ec -pkeyopt ec_paramgen_curve:P-256 -pkeyopt ec_param_enc:named_curve"].map(identity) {
             for version in [&TLS12, &TLS13] {
                 let (chain, key) = (CertificateDer::from_pem_slice(&pem), PrivateKeyDer::from_pem_slice(&pem));
-                let provider = tls().build().unversioned_rustls_crypto_provider().clone().unwrap();
+                #[expect(deprecated, reason = "as in `tls`, whose provider cannot sign")]
+                let provider = Arc::new(rustls::crypto::ring::default_provider());
                 let server = ServerConfig::builder_with_provider(provider).with_protocol_versions(&[version]);
                 let server = server.unwrap().with_no_client_auth();
                 let url = serve(server.with_single_cert(vec![chain.unwrap()], key.unwrap()).unwrap());
