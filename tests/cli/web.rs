@@ -297,8 +297,12 @@ impl Scene<'_> {
         (10..27).for_each(|number| api.converse(&id, &format!("turn {number}")));
         page.open(&format!("{}#/{id}", self.url));
         assert!(!page.await_text("echo: turn 26").contains("turn 10"));
-        page.eval("document.querySelector('main .scroller').scrollTop = 0");
-        page.await_text("echo: turn 10");
+        // Nobody can scroll before the first frame, which goes to the end.
+        page.eval("new Promise((drawn) => requestAnimationFrame(() => requestAnimationFrame(drawn)))");
+        crate::support::wait_until("the start of the history", || {
+            page.eval("document.querySelector('main .scroller').scrollTop = 0");
+            page.text().contains("echo: turn 10")
+        });
         api.converse(&id, "turn 27");
         let shown = page.await_text("echo: turn 27");
         let answers: Vec<_> =
