@@ -100,9 +100,14 @@ impl<'a> Bridge<'a> {
     }
 
     #[track_caller]
+    pub fn serve(&self, project: &Project) {
+        self.run(project, "ocmux", &["serve"]).text();
+    }
+
+    #[track_caller]
     pub fn served_project(&self) -> Project<'a> {
         let project = self.sandbox.new_project();
-        self.run(&project, "ocmux", &["serve"]).text();
+        self.serve(&project);
         project
     }
 

@@ -60,7 +60,7 @@ fn opencodes_own_commands(generation: Generation) {
         "provider": {"mock": {"models": {"vendor/name": {"limit": {"context": 100_000, "output": 1000}}}}},
     });
     app.write("opencode.json", config.to_string());
-    bridge.run(&app, "ocmux", &["serve"]).text();
+    bridge.serve(&app);
     bridge.start(&["--think"]);
     let chat = bridge.chat(1);
     chat.connect(&app);
@@ -88,7 +88,8 @@ fn opencodes_own_commands(generation: Generation) {
 fn projects_have_one_owner() {
     let bridge = Bridge::shared(Generation::Two);
     let [one, two] = ["My App", "my app 2"].map(|name| bridge.sandbox.project(&format!("owned/{name}")));
-    [&one, &two].iter().for_each(|it| drop(bridge.run(it, "ocmux", &["serve"]).text()));
+    bridge.serve(&one);
+    bridge.serve(&two);
     bridge.start(&[]);
     let (first, second) = (bridge.topic(7), bridge.topic(8));
     for text in ["hello", "/status", "/sessions", "/queue x", "/record", "/markdown", "//init", "/disconnect"] {

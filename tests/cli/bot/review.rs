@@ -11,7 +11,7 @@ fn a_turn_is_shown_undone_and_redone(generation: Generation) {
     let bridge = Bridge::shared(generation);
     let app = bridge.sandbox.new_project();
     app.write("opencode.json", r#"{"snapshot": true}"#);
-    bridge.run(&app, "ocmux", &["serve"]).text();
+    bridge.serve(&app);
     bridge.start(&[]);
     let (chat, before) = (bridge.chat(1), app.read("README"));
     chat.connect(&app);

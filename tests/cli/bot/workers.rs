@@ -63,7 +63,7 @@ fn a_launch_gets_a_topic_of_its_own(generation: Generation) {
         "opencode.json",
         json!({"mcp": {"news": {"type": "local", "command": ["sh", server], "enabled": false}}}).to_string(),
     );
-    bridge.run(&app, "ocmux", &["serve"]).text();
+    bridge.serve(&app);
     bridge.start(&[]);
     let (lobby, name) = (bridge.topic(7), app.path.file_name().unwrap().display());
     lobby.ask("/launch no project here", "🔌");
