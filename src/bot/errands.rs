@@ -224,6 +224,10 @@ impl Bot {
 
     fn end_errand(&mut self, core: &mut Core, id: JobId, job: &Job, outcome: &Result<Answer>) {
         self.end_progress(core, id, &job.session);
+        if matches!(job.task, Task::Compact) {
+            // The event that says so may come late, or be missed.
+            self.conversations.briefed.remove(&job.session.id);
+        }
         let Some(errand) = self.errands.table.remove(&id) else { return };
         if let Some(post) = errand.notice {
             self.outbox.delete(post);
