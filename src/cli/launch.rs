@@ -8,7 +8,8 @@ use serde_json::json;
 
 use super::agentp::Input;
 use super::flags::{Command, Flag, Parsed};
-use super::print;
+use super::{modes, ocmux, print};
+use crate::channel::{self, Receiver};
 use crate::error::{Error, Kind, Result, fail};
 use crate::launch::prune::{self, Verdict};
 use crate::launch::{self, Launched, Plan, Stop, find, worktree};
@@ -80,7 +81,7 @@ fn plan(parsed: &Parsed) -> Result<Plan> {
         worktree: parsed.value(&WORKTREE).map(String::from),
         wants_tab: !parsed.has(&NO_ATTACH),
         is_watched: control::running()?.is_some_and(|it| it.mode.has_token),
-        before_prompt: parsed.has(&YOLO).then(|| Box::new(super::modes::make_yolo) as _),
+        before_prompt: parsed.has(&YOLO).then(|| Box::new(modes::make_yolo) as _),
         stop: Stop::default(),
         prompt: Input::new(is_piped).prompt(if is_piped { "" } else { &words }, &[])?,
     })
@@ -94,7 +95,7 @@ fn looks_like_a_path(word: &str) -> bool {
 fn place(typed: &str) -> Result<PathBuf> {
     let path = config::expand_tilde(typed);
     if !path.exists() && machines::directory(typed)?.is_some() {
-        return Ok(super::ocmux::directory(typed)?.into());
+        return Ok(ocmux::directory(typed)?.into());
     }
     if looks_like_a_path(typed) || path.exists() {
         let is_elsewhere = find::named_address()?.is_some_and(|it| it.endpoint.local_port().is_none());
@@ -106,12 +107,12 @@ fn place(typed: &str) -> Result<PathBuf> {
             text::one_line(typed, 40)
         );
     }
-    Ok(super::ocmux::directory(typed)?.into())
+    Ok(ocmux::directory(typed)?.into())
 }
 
 /// The first signal has the launch undo its work. With nothing to undo, or on a later one, the process ends at once.
-fn stop_on_signal(stop: Stop) -> Result<crate::channel::Receiver<Kind>> {
-    let (tell, told) = crate::channel::new();
+fn stop_on_signal(stop: Stop) -> Result<Receiver<Kind>> {
+    let (tell, told) = channel::new();
     let mut first: Option<Instant> = None;
     process::on_stop_signal(move |signal| {
         // Nobody listens once the launch has returned.

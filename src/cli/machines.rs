@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal};
 
 use super::flags::{Command, Flag, Parsed};
-use super::print;
+use super::{ocmux, print};
 use crate::error::{Context, Result};
 use crate::opencode::Endpoint;
 use crate::project::address::Address;
@@ -20,7 +20,7 @@ pub fn add(parsed: &Parsed) -> Result<()> {
     if Address::could_be(name) {
         return Err(parsed.misuse("the name comes before the URL"));
     }
-    if super::ocmux::COMMAND.subcommands.iter().any(|it| it.name == name || it.aliases.contains(&name)) {
+    if ocmux::COMMAND.subcommands.iter().any(|it| it.name == name || it.aliases.contains(&name)) {
         return Err(parsed.misuse(&format!("'{name}' is a command; choose another name")));
     }
     let authority = url.split_once("://").map_or(url, |(_, rest)| rest).split('/').next();

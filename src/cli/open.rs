@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 
 use super::flags::{Command, Flag, Parsed};
 use super::workers::session_id;
-use super::{modes, print};
+use super::{modes, ocmux, print};
 use crate::error::{Result, fail};
 use crate::launch::find::{self, Found};
 use crate::launch::mcp;
@@ -27,7 +27,7 @@ pub const COMMAND: Command = Command::new(
 pub fn run(parsed: &Parsed) -> Result<()> {
     let directory = match &parsed.words[..] {
         [] => None,
-        [typed] => Some(super::ocmux::directory(typed)?),
+        [typed] => Some(ocmux::directory(typed)?),
         [_, extra, ..] => return Err(parsed.misuse(&format!("'{extra}' is one argument too many"))),
     };
     let resumed = parsed.value(&RESUME).map(session_id).transpose()?;

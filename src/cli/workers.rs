@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use super::agentp::{TIMEOUT, timeout};
+use super::agentp::{TIMEOUT, kind_name, timeout};
 use super::flags::{Command, Flag, Parsed};
 use super::print;
 use crate::channel::{self, RecvTimeoutError};
@@ -84,7 +84,7 @@ pub fn wait(parsed: &Parsed) -> Result<()> {
                 )?;
             }
             Err(error) if parsed.has(&JSON) => {
-                let kind = super::agentp::kind_name(error);
+                let kind = kind_name(error);
                 print::json(&json!({"type": "error", "session": id, "kind": kind, "message": error.message}))?;
             }
             Ok((title, answer)) => {

@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::address::Address;
+use super::address::{self, Address};
 use super::host::{Host, Private};
-use super::{Notes, Place, Project, environment, machines, plain, serve, window};
+use super::{Notes, Place, Project, canonical, environment, locate, machines, plain, serve, window};
 use crate::error::{Error, Kind, Result, fail, if_found};
 use crate::opencode::program::{self, Program};
 use crate::opencode::turn::Turn;
@@ -45,7 +45,7 @@ impl Connection {
     ) -> Result<Connection> {
         let here = || {
             Place::of(
-                &super::locate(target.directory.as_deref().unwrap_or(Path::new(".")))?,
+                &locate(target.directory.as_deref().unwrap_or(Path::new(".")))?,
                 is_person.then_some(notes),
             )
         };
@@ -91,10 +91,10 @@ impl Connection {
     /// The project's server, which is started if need be and then stays.
     pub fn lasting_to(project: Project, notes: Notes) -> Result<Connection> {
         if project.machine().is_none() {
-            super::canonical(project.directory.as_ref())?;
+            canonical(project.directory.as_ref())?;
         }
         let found = Connection::found(&project)?;
-        super::address::remember_worktree(&project)?;
+        address::remember_worktree(&project)?;
         let server = match found {
             Some(server) => server,
             None => serve::serve(&project, false, notes)?.server,
@@ -107,8 +107,8 @@ impl Connection {
         if tmux::is_installed() || Connection::found(&project)?.is_some() {
             return Connection::lasting_to(project, notes);
         }
-        let directory = super::canonical(project.directory.as_ref())?;
-        super::address::remember_worktree(&project)?;
+        let directory = canonical(project.directory.as_ref())?;
+        address::remember_worktree(&project)?;
         let environment = environment::of_user(&directory);
         let (server, _private) = match Program::find(&environment)? {
             program if program.uses_service() => {
@@ -182,7 +182,7 @@ fn directory_on(address: &Address, named: &Path) -> Result<String> {
     let is_here = address.endpoint.local_port().is_some() && named.exists();
     match named.to_str().filter(|_| named.is_absolute() && !is_here) {
         Some(elsewhere) => Ok(elsewhere.trim_end_matches('/').into()),
-        None => super::canonical(named).map(|it| Project::containing(&it).map_or(it, |project| project.directory)),
+        None => canonical(named).map(|it| Project::containing(&it).map_or(it, |project| project.directory)),
     }
 }
 

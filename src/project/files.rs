@@ -4,7 +4,7 @@ use std::fs::{self, File, OpenOptions};
 use std::io::{Read, Write};
 use std::path::{Component, Path, PathBuf};
 
-use super::Project;
+use super::{Project, canonical};
 use crate::error::{Context, Result, fail};
 
 /// Where `named` leads from `root`, whether or not anything is there yet.
@@ -12,7 +12,7 @@ pub fn inside(root: &str, named: &str) -> Result<PathBuf> {
     if named.trim().is_empty() {
         fail!("the path is missing");
     }
-    let (root, mut path) = (super::canonical(root.as_ref())?, PathBuf::new());
+    let (root, mut path) = (canonical(root.as_ref())?, PathBuf::new());
     for part in Path::new(&root).join(named).components() {
         match part {
             Component::ParentDir => {

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::{machines, registry};
+use super::{Notes, connect, machines, registry, serve};
 use crate::error::{Context, Result, fail};
 use crate::opencode::{Server, Session, SessionId, elsewhere};
 use crate::{config, git, text};
@@ -98,15 +98,15 @@ impl Project {
 
 impl Place {
     /// `person` is present only at a terminal, where a guess can be named before it does harm.
-    pub fn of(directory: &str, person: Option<super::Notes>) -> Result<Place> {
+    pub fn of(directory: &str, person: Option<Notes>) -> Result<Place> {
         if let Some(project) = Project::containing(directory) {
             return Ok(Place::Project(project));
         }
-        if let Some(server) = super::connect::hand_started(None)? {
+        if let Some(server) = connect::hand_started(None)? {
             return Ok(Place::HandStarted(server));
         }
         if let Some(note) = person
-            && let [only] = &super::serve::list_local()?.into_iter().filter(|it| it.is_alive).collect::<Vec<_>>()[..]
+            && let [only] = &serve::list_local()?.into_iter().filter(|it| it.is_alive).collect::<Vec<_>>()[..]
         {
             note(format!("Using {}, the only running project.", only.directory));
             return Ok(Place::Project(Project::rooted_at(&only.directory)));

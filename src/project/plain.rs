@@ -1,7 +1,7 @@
 //! OpenCodes that their user started, and that the plugin has made known: plain TUIs above all.
 
-use super::Project;
 use super::host::Host;
+use super::{Project, upward};
 use crate::error::Result;
 use crate::opencode::plugin::entries::{self, Announced, Entry, Registration};
 use crate::opencode::{Server, Session, program};
@@ -46,7 +46,7 @@ pub fn server(project: &Project) -> Result<Option<Server>> {
 
 /// The directories that plain TUIs are open on.
 pub fn directories() -> Result<Vec<String>> {
-    let open = awake(|it| it.is_plain_tui && super::upward(&it.directory).next().is_some())?;
+    let open = awake(|it| it.is_plain_tui && upward(&it.directory).next().is_some())?;
     Ok(order::distinct(open.into_iter().map(|it| it.directory)))
 }
 

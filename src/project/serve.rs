@@ -7,7 +7,7 @@ use super::hint::{self, Hint};
 use super::host::{self, Host, Launch};
 use super::registry::{self, Hosting, Record};
 use super::window::Window;
-use super::{Notes, Project, address, connect, environment, machines, plain};
+use super::{Notes, Project, address, canonical, connect, environment, machines, plain};
 use crate::error::{Error, Kind, Result, fail};
 use crate::opencode::program::{Environment, Program};
 use crate::opencode::{Server, service};
@@ -121,7 +121,7 @@ fn present(record: &mut Record, server: &Server) -> Result<Option<u32>> {
 }
 
 fn start(root: &str, print_logs: bool, notes: Notes) -> Result<(Record, Server)> {
-    super::canonical(root.as_ref())?;
+    canonical(root.as_ref())?;
     let environment = environment::of_user(root);
     let program = Program::find(&environment)?;
     let before = registry::get(root)?;

@@ -3,7 +3,7 @@
 use std::os::unix::process::CommandExt;
 
 use super::registry::{self, Hosting, Record};
-use super::{Project, environment, plain};
+use super::{Project, environment, plain, serve};
 use crate::error::{Error, Result, fail, if_found};
 use crate::opencode::plugin::WINDOW_VARIABLE;
 use crate::opencode::program::{self, Screen};
@@ -158,7 +158,7 @@ fn move_tui(project: &Project, mut record: Record, server: &Server, session: &Se
 /// What the TUI's pane runs. It becomes OpenCode, with the password in its environment and not in tmux.
 pub fn run_tui(root: &str, directory: &str, session: Option<SessionId>) -> Result<()> {
     let project = Project { directory: directory.into(), root: root.into() };
-    let Some((record, server)) = super::running(&project)? else {
+    let Some((record, server)) = serve::running(&project)? else {
         fail!("its server has stopped; run `ocmux` in {root}")
     };
     // If the sessions cannot be listed, the TUI is the best place to learn why.

@@ -24,13 +24,11 @@ use self::open::{McpServer, Open};
 use self::peer::{Abilities, Fault, INVALID_PARAMS, INVALID_REQUEST, Message, NOT_JSON, Peer, UNKNOWN_METHOD};
 use super::flags::{Command, Parsed};
 use super::print;
-use crate::calendar;
-use crate::channel;
 use crate::error::{Error, Kind, Result, if_found};
 use crate::opencode::{NewSession, Server, Session, SessionId, sessions};
 use crate::project::{Connection, Target};
 use crate::runner::guarded;
-use crate::{process, threads};
+use crate::{calendar, channel, json, process, threads};
 
 pub const COMMAND: Command = Command::new("acp", "", "Serve an editor over the Agent Client Protocol", &[]);
 
@@ -83,7 +81,7 @@ pub fn run(parsed: &Parsed) -> Result<()> {
 
 impl Agent {
     fn take(self: &Arc<Agent>, line: &[u8]) -> Option<JoinHandle<()>> {
-        let message = match crate::json::from_slice::<Message>(line) {
+        let message = match json::from_slice::<Message>(line) {
             Ok(message) => message,
             Err(_) if line.is_empty() => return None,
             Err(cause) => {

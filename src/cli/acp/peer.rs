@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::cli::print;
 use crate::error::{Error, Kind};
 use crate::opencode::SessionId;
-use crate::process;
+use crate::{json, process};
 
 pub const NOT_JSON: i32 = -32700;
 pub const INVALID_REQUEST: i32 = -32600;
@@ -41,13 +41,13 @@ pub struct Message {
 impl Message {
     pub fn params<T: DeserializeOwned>(&self) -> Result<T, Fault> {
         let raw = self.params.as_deref().map_or("{}", RawValue::get);
-        crate::json::from_slice(raw.as_bytes())
+        json::from_slice(raw.as_bytes())
             .map_err(|cause| Fault(INVALID_PARAMS, format!("invalid params: {cause}")))
     }
 
     /// `None` for an error, and for a result of another shape.
     pub fn result<T: DeserializeOwned>(&self) -> Option<T> {
-        crate::json::from_slice(self.result.as_ref()?.get().as_bytes()).ok()
+        json::from_slice(self.result.as_ref()?.get().as_bytes()).ok()
     }
 }
 

@@ -17,7 +17,7 @@ pub use self::input::{Input, check_size};
 pub use self::options::{COMMAND, DIRECTORY, SERVER, TIMEOUT, target, timeout};
 use self::options::{GET_LAST, JSON, NO_STDIN, Options, SessionChoice};
 use super::flags::Parsed;
-use super::{install, pending, plugin, print, sessions, workers};
+use super::{acp, delegations, doctor, install, pending, plugin, print, runner, sessions, web, workers};
 use crate::error::{Error, Kind, Result, fail};
 use crate::opencode::{self, history};
 use crate::project::Connection;
@@ -47,16 +47,16 @@ pub fn run(arguments: Vec<OsString>) -> Result<()> {
 }
 
 fn subcommand(parsed: &Parsed, mut input: Input) -> Result<()> {
-    let is_doctor = parsed.is_within(&super::doctor::COMMAND);
+    let is_doctor = parsed.is_within(&doctor::COMMAND);
     let run = match parsed {
         _ if parsed.is_within(&plugin::COMMAND) => plugin::run,
-        _ if parsed.is_within(&super::runner::COMMAND) => super::runner::run,
-        _ if parsed.is_within(&super::delegations::COMMAND) => super::delegations::run,
-        _ if parsed.is(&super::acp::COMMAND) => super::acp::run,
+        _ if parsed.is_within(&runner::COMMAND) => runner::run,
+        _ if parsed.is_within(&delegations::COMMAND) => delegations::run,
+        _ if parsed.is(&acp::COMMAND) => acp::run,
         _ if parsed.is(&pending::PENDING) => pending::list,
         _ if parsed.is(&pending::REPLY) => pending::reply,
-        _ if is_doctor => super::doctor::run,
-        _ if parsed.is_within(&super::web::COMMAND) => super::web::run,
+        _ if is_doctor => doctor::run,
+        _ if parsed.is_within(&web::COMMAND) => web::run,
         _ if parsed.is(&install::INSTALL) => install::install,
         _ if parsed.is(&install::UNINSTALL) => install::uninstall,
         _ if parsed.is(&workers::WAIT) => workers::wait,
