@@ -90,32 +90,27 @@ impl Connection {
 
     /// The project's server, which is started if need be and then stays.
     pub fn lasting_to(project: Project, notes: Notes) -> Result<Connection> {
+        Connection::found_or_started(project, notes, start_lasting)
+    }
+
+    /// Without tmux, a server that has to be started for the project alone ends with the connection.
+    fn to(project: Project, notes: Notes) -> Result<Connection> {
+        Connection::found_or_started(project, notes, |project, notes| {
+            if tmux::is_installed() { start_lasting(project, notes) } else { start_without_tmux(project, notes) }
+        })
+    }
+
+    fn found_or_started(
+        project: Project,
+        notes: Notes,
+        start: fn(&Project, Notes) -> Result<Started>,
+    ) -> Result<Connection> {
         if project.machine().is_none() {
             canonical(project.directory.as_ref())?;
         }
         let found = Connection::found(&project)?;
         address::remember_worktree(&project)?;
-        let server = match found {
-            Some(server) => server,
-            None => serve::serve(&project, false, notes)?.server,
-        };
-        Ok(Connection { server, project: Some(project), _private: None })
-    }
-
-    /// Without tmux, a server that has to be started for the project alone ends with the connection.
-    fn to(project: Project, notes: Notes) -> Result<Connection> {
-        if tmux::is_installed() || Connection::found(&project)?.is_some() {
-            return Connection::lasting_to(project, notes);
-        }
-        let directory = canonical(project.directory.as_ref())?;
-        address::remember_worktree(&project)?;
-        let environment = environment::of_user(&directory);
-        let (server, _private) = match Program::find(&environment)? {
-            program if program.uses_service() => {
-                (serve::start_service(&program, &environment, &directory, notes)?, None)
-            }
-            program => Private::start(program, environment, &directory)?,
-        };
+        let (server, _private) = found.map_or_else(|| start(&project, notes), |server| Ok((server, None)))?;
         Ok(Connection { server, project: Some(project), _private })
     }
 
@@ -174,6 +169,23 @@ impl Connection {
         }
         let Some(service) = service::running(directory) else { return Ok(()) };
         if_found(turn.close(&service, session)).map(drop)
+    }
+}
+
+type Started = (Server, Option<Private>);
+
+fn start_lasting(project: &Project, notes: Notes) -> Result<Started> {
+    Ok((serve::serve(project, false, notes)?.server, None))
+}
+
+fn start_without_tmux(project: &Project, notes: Notes) -> Result<Started> {
+    let directory = canonical(project.directory.as_ref())?;
+    let environment = environment::of_user(&directory);
+    match Program::find(&environment)? {
+        program if program.uses_service() => {
+            Ok((serve::start_service(&program, &environment, &directory, notes)?, None))
+        }
+        program => Private::start(program, environment, &directory),
     }
 }
 

@@ -88,13 +88,13 @@ fn served(project: &Project, record: &Record, server: Server) -> Result<Served> 
 
 /// What `ocmux` would print for a project that is on this server.
 pub fn address_on(project: &Project, server: &Server) -> Result<String> {
-    let unregistered =
-        if service::running("").is_some_and(|it| it.endpoint() == server.endpoint()) || project.machine().is_some() {
-            Hosting::Service
-        } else {
-            Hosting::Dedicated
-        };
-    address::of(project, registry::get(&project.root)?.map_or(unregistered, |it| it.hosting), &server.endpoint().url)
+    let is_service = || service::running("").is_some_and(|it| it.endpoint() == server.endpoint());
+    let hosting = match registry::get(&project.root)? {
+        Some(record) => record.hosting,
+        None if project.machine().is_some() || is_service() => Hosting::Service,
+        None => Hosting::Dedicated,
+    };
+    address::of(project, hosting, &server.endpoint().url)
 }
 
 fn plain_address(project: &Project, server: &Server) -> Result<String> {
