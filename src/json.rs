@@ -1,4 +1,4 @@
-//! Reading JSON, with one kind of reader, and structs only from objects.
+//! Helpers for JSON. It is read with one kind of reader, and structs only from objects.
 //!
 //! serde_json also takes an array for a struct, field by field. Nobody sends us that, and it is a second parser in the
 //! binary for each struct. `Strict` asks for a map instead, and wraps whatever leads to nested values to do the same.
@@ -6,6 +6,7 @@
 use std::fmt;
 
 use serde::de::{Deserialize, DeserializeSeed, Deserializer, EnumAccess, MapAccess, SeqAccess, VariantAccess, Visitor};
+use serde_json::Value;
 
 pub fn from_slice<'a, T: Deserialize<'a>>(json: &'a [u8]) -> serde_json::Result<T> {
     let mut reader = serde_json::Deserializer::from_slice(json);
@@ -15,6 +16,14 @@ pub fn from_slice<'a, T: Deserialize<'a>>(json: &'a [u8]) -> serde_json::Result<
 
 pub fn from_str<'a, T: Deserialize<'a>>(json: &'a str) -> serde_json::Result<T> {
     from_slice(json.as_bytes())
+}
+
+/// Drops the null members of an object. Neither OpenCode 1 nor Telegram takes them for absent.
+pub fn without_nulls(mut object: Value) -> Value {
+    if let Some(members) = object.as_object_mut() {
+        members.retain(|_, value| !value.is_null());
+    }
+    object
 }
 
 struct Strict<T>(T);

@@ -71,7 +71,6 @@ pub fn bot() -> Result<Vec<Finding>> {
 
 fn ask_telegram(api: &Api) -> std::result::Result<Vec<Finding>, telegram::Error> {
     let me = api.get_me()?;
-    let name = me.username.as_ref().map_or(me.first_name, |it| format!("@{it}"));
     let webhook = match api.webhook_host()? {
         None => BOT.fine("no webhook is set"),
         Some(host) => {
@@ -86,5 +85,5 @@ fn ask_telegram(api: &Api) -> std::result::Result<Vec<Finding>, telegram::Error>
             "make it an admin there, or send /setprivacy to @BotFather and add the bot again",
         ),
     };
-    Ok(vec![BOT.fine(&format!("{BOT_TOKEN} is accepted, as {name}")), webhook, privacy])
+    Ok(vec![BOT.fine(&format!("{BOT_TOKEN} is accepted, as {}", me.name())), webhook, privacy])
 }

@@ -3,6 +3,7 @@
 pub mod access;
 pub mod catalog;
 pub mod changes;
+mod common;
 pub mod elsewhere;
 pub mod history;
 pub mod past;

@@ -7,11 +7,13 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::wire::{ChatId, IncomingFile, MessageId, Place, ThreadId, Update, User};
 use super::{Error, Formatted, multipart, url};
 use crate::http::{self, Http, Request, Response};
+use crate::json::{self, without_nulls};
+use crate::text;
 
 pub const PUBLIC_URL: &str = "https://api.telegram.org";
 pub const DOWNLOAD_LIMIT: u64 = 20 << 20;
@@ -175,9 +177,7 @@ impl Api {
 
     /// Stops the button's spinner and shows `text`, if there is any, cut to the 200 characters allowed.
     pub fn answer_callback_query(&self, query_id: &str, text: &str) -> Result<(), Error> {
-        let text =
-            if text.chars().count() > 200 { text.chars().take(199).chain(['…']).collect() } else { text.to_owned() };
-        self.act("answerCallbackQuery", json!({"callback_query_id": query_id, "text": text}))
+        self.act("answerCallbackQuery", json!({"callback_query_id": query_id, "text": text::start_of(text, 200)}))
     }
 
     /// Shows "typing" for 5 s, or until our next message.
@@ -262,7 +262,7 @@ impl Api {
     }
 
     fn call<T: DeserializeOwned>(&self, method: &str, params: Value, patience: Duration) -> Result<T, Error> {
-        let body = Value::Object(without_nulls(params)).to_string();
+        let body = without_nulls(params).to_string();
         self.post(method, "application/json", body.as_bytes(), patience)
     }
 
@@ -301,7 +301,7 @@ impl Api {
             Error::RateLimited(Duration::from_secs(stated.or(header_pause).unwrap_or(UNSTATED_PAUSE_SECONDS)))
         };
         let body = response.into_bytes().map_err(|error| self.transient(error))?;
-        let Ok(answer) = crate::json::from_slice::<Answer>(&body) else {
+        let Ok(answer) = json::from_slice::<Answer>(&body) else {
             return Err(match status {
                 413 => Error::Refused("the request is too large for the Bot API server".into()),
                 429 => pause(None),
@@ -356,13 +356,6 @@ fn with_text(mut params: Value, text: &Formatted) -> Value {
 
 fn markup(keyboard: &[Vec<Button>]) -> Option<Value> {
     (!keyboard.is_empty()).then(|| json!({"inline_keyboard": keyboard}))
-}
-
-/// Telegram reads a null as the word "null".
-fn without_nulls(params: Value) -> Map<String, Value> {
-    let Value::Object(mut fields) = params else { return Map::new() };
-    fields.retain(|_, value| !value.is_null());
-    fields
 }
 
 /// Stops one byte past the download limit, which is enough to tell that it was passed.

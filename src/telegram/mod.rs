@@ -18,7 +18,6 @@ pub use entity::{Entity, EntityKind};
 pub use error::Error;
 pub use formatted::Formatted;
 pub use render::render;
-
 pub use wire::{
     CallbackQuery, Chat, ChatId, ChatKind, IncomingFile, Message, MessageId, Place, Quote, ThreadId, Update, User,
     UserId,

@@ -1,23 +1,20 @@
 //! A `multipart/form-data` body with one file.
 
-use std::hash::{BuildHasher, RandomState};
+use serde_json::Value;
 
-use serde_json::{Map, Value};
-
-use crate::http;
+use crate::{http, text};
 
 pub(super) struct Form {
     pub content_type: String,
     pub body: Vec<u8>,
 }
 
-pub(super) fn with_document(fields: &Map<String, Value>, file_name: &str, bytes: &[u8]) -> Form {
+pub(super) fn with_document(fields: &Value, file_name: &str, bytes: &[u8]) -> Form {
     // Unpredictable, so that no file can contain it.
-    let random = RandomState::new();
-    let boundary = format!("agentp-{:016x}{:016x}", random.hash_one(0), random.hash_one(1));
+    let boundary = format!("agentp-{}", text::random_word(32));
     let opening = format!("--{boundary}\r\nContent-Disposition: form-data; name=");
     let mut head = String::new();
-    for (name, value) in fields {
+    for (name, value) in fields.as_object().into_iter().flatten() {
         let text = value.as_str().map_or_else(|| value.to_string(), String::from);
         head.push_str(&format!("{opening}\"{name}\"\r\n\r\n{text}\r\n"));
     }

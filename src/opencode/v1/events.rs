@@ -9,7 +9,8 @@ use super::shapes::{self, Failure, Info};
 use crate::json;
 use crate::opencode::server::Decoder;
 use crate::opencode::types::*;
-use crate::opencode::wire::{self, Metadata};
+use crate::opencode::common::{self, Metadata};
+use crate::opencode::wire;
 
 pub fn stream() -> (&'static str, Decoder) {
     let mut memory = HashMap::new();
@@ -169,7 +170,7 @@ impl Memory {
             "error" => ToolStatus::Error,
             _ => return None,
         };
-        Some(Activity::Tool { id: part.call?, name, detail: wire::tool_detail(&state.input), status })
+        Some(Activity::Tool { id: part.call?, name, detail: common::tool_detail(&state.input), status })
     }
 
     fn delta(&self, part: &str, text: String) -> Option<Activity> {

@@ -15,9 +15,11 @@ use super::changes::FileChange;
 use super::rights::Right;
 use super::server::Api;
 use super::types::*;
-use super::wire::{self, Location, Named, SessionShape, Wire, without_nulls};
+use super::common::{self, Location, Named, SessionShape};
+use super::wire::{self, Wire};
 use super::{catalog, sessions};
 use crate::error::{Result, fail, if_found};
+use crate::json::without_nulls;
 use crate::http::{decode, encode};
 use crate::threads;
 
@@ -99,7 +101,7 @@ impl Api for Adapter {
     }
 
     fn agents(&self) -> Result<Vec<Agent>> {
-        Ok(wire::visible_agents(self.0.get("/agent")?))
+        Ok(common::visible_agents(self.0.get("/agent")?))
     }
 
     fn default_model(&self) -> Result<Option<ModelRef>> {
@@ -130,11 +132,11 @@ impl Api for Adapter {
 
     fn create_session(&self, new: &NewSession) -> Result<Session> {
         self.check_directory()?;
-        Ok(self.0.session(self.0.post::<SessionShape>("/session", &wire::new_session(new))?))
+        Ok(self.0.session(self.0.post::<SessionShape>("/session", &common::new_session(new))?))
     }
 
     fn create_child(&self, new: &NewChild) -> Result<Session> {
-        let mut body = wire::new_child(new);
+        let mut body = common::new_child(new);
         body["permission"] = ruleset(new.rules);
         Ok(self.0.session(self.0.post("/session", &body)?))
     }

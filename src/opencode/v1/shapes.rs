@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use crate::opencode::types::*;
-use crate::opencode::wire::{self, Limit, Metadata, ModelShape, Times, TokensShape};
+use crate::opencode::common::{self, Limit, Metadata, ModelShape, Times, TokensShape};
 
 #[derive(Deserialize)]
 pub struct Message {
@@ -109,7 +109,7 @@ impl Part {
         Some(ToolCall {
             id: self.call.clone()?,
             name,
-            detail: wire::tool_detail(&state.input),
+            detail: common::tool_detail(&state.input),
             status: ToolStatus::of(&state.status),
             output: state.error.clone().or(state.output.clone()).unwrap_or_default(),
             diff: state.metadata.as_ref().and_then(|it| it.diff.as_str()).map(String::from),
@@ -169,7 +169,7 @@ impl From<Message> for Entry {
                 end: match info.error {
                     Some(failure) => failure.end(),
                     None if was_refused => StepEnd::Refused,
-                    None => wire::step_end(info.finish.as_deref(), info.time.completed.is_some(), has_tools),
+                    None => common::step_end(info.finish.as_deref(), info.time.completed.is_some(), has_tools),
                 },
                 model: info.provider.zip(info.model_id).map(|(provider, id)| ModelRef {
                     provider,

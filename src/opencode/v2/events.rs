@@ -9,7 +9,7 @@ use super::shapes::Failure;
 use crate::json;
 use crate::opencode::server::Decoder;
 use crate::opencode::types::*;
-use crate::opencode::wire;
+use crate::opencode::{common, wire};
 
 pub fn stream() -> (&'static str, Decoder) {
     let mut calls = HashMap::new();
@@ -79,7 +79,7 @@ fn decode(calls: &mut Calls, line: &[u8]) -> Option<Event> {
         }
         "tool.called" => {
             let call = calls.get_mut(&(session.clone(), it.id.clone()?))?;
-            call.1 = wire::tool_detail(&it.input);
+            call.1 = common::tool_detail(&it.input);
             tool(it.id?, call.clone(), ToolStatus::Running)
         }
         "tool.success" => tool(it.id.clone()?, calls.remove(&(session.clone(), it.id?))?, ToolStatus::Completed),

@@ -18,9 +18,11 @@ use super::plugin::remote;
 use super::rights::Right;
 use super::server::Api;
 use super::types::*;
-use super::wire::{self, Location, ModelShape, Named, SessionShape, Wire, without_nulls};
+use super::common::{self, Location, ModelShape, Named, SessionShape};
+use super::wire::{self, Wire};
 use super::{catalog, elsewhere, sessions};
 use crate::error::{Result, if_found};
+use crate::json::without_nulls;
 use crate::http::encode;
 use crate::process;
 
@@ -130,7 +132,7 @@ impl Api for Adapter {
     }
 
     fn agents(&self) -> Result<Vec<Agent>> {
-        Ok(wire::visible_agents(self.data("/api/agent")?))
+        Ok(common::visible_agents(self.data("/api/agent")?))
     }
 
     fn default_model(&self) -> Result<Option<ModelRef>> {
@@ -157,13 +159,13 @@ impl Api for Adapter {
     }
 
     fn create_session(&self, new: &NewSession) -> Result<Session> {
-        let mut body = wire::new_session(new);
+        let mut body = common::new_session(new);
         body["location"] = json!({"directory": self.0.directory});
         Ok(self.0.session(self.0.post::<Data<SessionShape>>("/api/session", &body)?.data))
     }
 
     fn create_child(&self, new: &NewChild) -> Result<Session> {
-        let mut body = wire::new_child(new);
+        let mut body = common::new_child(new);
         body["permissions"] = ruleset(new.rules);
         Ok(self.0.session(self.0.post::<Data<SessionShape>>("/api/session", &body)?.data))
     }

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::opencode::types::*;
-use crate::opencode::wire::{self, Limit, ModelShape, Times, TokensShape};
+use crate::opencode::common::{self, Limit, ModelShape, Times, TokensShape};
 
 #[derive(Deserialize)]
 pub struct Message {
@@ -76,7 +76,7 @@ impl Content {
         Some(ToolCall {
             id: self.id.clone()?,
             name,
-            detail: wire::tool_detail(&state.input),
+            detail: common::tool_detail(&state.input),
             status: ToolStatus::of(&state.status),
             output: state.error.as_ref().map_or_else(output, |it| it.message.clone()),
             diff: patches(&state.metadata),
@@ -112,7 +112,7 @@ impl Message {
         let end = match self.error {
             Some(_) if self.content.iter().any(Content::was_refused) => StepEnd::Refused,
             Some(failure) => failure.end(),
-            None => wire::step_end(self.finish.as_deref(), self.time.completed.is_some(), has_tools),
+            None => common::step_end(self.finish.as_deref(), self.time.completed.is_some(), has_tools),
         };
         let tools = self.content.iter().filter_map(Content::tool_call).collect();
         let reasoning = self.content.iter().filter(|it| it.kind == "reasoning").map(|it| it.text.as_str()).collect();
