@@ -1,6 +1,6 @@
 //! The only door to git. Lookups read its files, since they run on every call.
 
-use std::fs::{self, OpenOptions};
+use std::fs::{self, File, OpenOptions};
 use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -68,7 +68,7 @@ pub fn output(directory: &Path, arguments: &[&str]) -> Result<String> {
 }
 
 fn printed_by(git: &mut Command, arguments: &[&str]) -> Result<String> {
-    let done = git.output().context(cannot_run)?;
+    let done = git.output().map_err(|cause| cannot_start(git, cause))?;
     if !done.status.success() {
         return Err(failure(arguments, &done.stderr));
     }
@@ -78,7 +78,8 @@ fn printed_by(git: &mut Command, arguments: &[&str]) -> Result<String> {
 
 /// For a command whose status 1 is an answer: whether it was 0, and what was printed.
 pub fn verdict(directory: &Path, arguments: &[&str]) -> Result<(bool, String)> {
-    let done = command(directory, arguments).output().context(cannot_run)?;
+    let mut git = command(directory, arguments);
+    let done = git.output().map_err(|cause| cannot_start(&git, cause))?;
     if !done.status.success() && (done.status.code() != Some(1) || done.stdout.is_empty()) {
         return Err(failure(arguments, &done.stderr));
     }
@@ -94,11 +95,18 @@ pub fn changes(directory: &Path) -> Result<String> {
 pub fn snapshot(directory: &Path) -> Result<String> {
     let index = directory.join(output(directory, &["rev-parse", "--git-path", "index"])?);
     let copy = index.with_extension(text::random_word(12));
-    fs::copy(&index, &copy).context(|| format!("cannot copy {}", index.display()))?;
+    copy_with_time(&index, &copy).context(|| format!("cannot copy {}", index.display()))?;
     let on_copy =
         |arguments: &[&str]| printed_by(command(directory, arguments).env("GIT_INDEX_FILE", &copy), arguments);
     let tree = on_copy(&["add", "--all"]).and_then(|_| on_copy(&["write-tree"]));
     store::remove(&copy).and(tree)
+}
+
+/// By the time of its index, git tells which files may have changed within the second in which it last looked.
+fn copy_with_time(index: &Path, copy: &Path) -> io::Result<()> {
+    let written = index.metadata()?.modified()?;
+    fs::copy(index, copy)?;
+    File::open(copy)?.set_modified(written)
 }
 
 /// Runs a command that may hang on the network or in a hook. It is ended, with all it started, once `go_on` fails.
@@ -107,7 +115,7 @@ pub fn supervise(directory: &Path, arguments: &[&str], go_on: &dyn Fn() -> Resul
     let mut complaints = store::scratch()?;
     let mut git = command(directory, arguments);
     git.stdout(Stdio::null()).stderr(complaints.try_clone().context(cannot_run)?);
-    let mut child = git.spawn().context(cannot_run)?;
+    let mut child = git.spawn().map_err(|cause| cannot_start(&git, cause))?;
     let look = || go_on().and_then(|()| child.try_wait().context(cannot_run)).transpose();
     match process::poll(Duration::MAX, look) {
         Some(Ok(status)) if status.success() => Ok(()),
@@ -135,6 +143,14 @@ fn command(directory: &Path, arguments: &[&str]) -> Command {
     git
 }
 
+/// The system gives the same reason for a missing program and a missing directory.
+fn cannot_start(git: &Command, cause: io::Error) -> Error {
+    Error::failed(match git.get_current_dir().filter(|it| !it.is_dir()) {
+        Some(gone) => format!("cannot run git in {}, which is not there; check the path", gone.display()),
+        None => format!("cannot run git ({cause}); check that it is installed and on PATH"),
+    })
+}
+
 fn cannot_run() -> String {
     "cannot run git".into()
 }
@@ -142,4 +158,35 @@ fn cannot_run() -> String {
 fn failure(arguments: &[&str], complaints: &[u8]) -> Error {
     let words = text::one_line(&String::from_utf8_lossy(complaints), 400);
     Error::failed(format!("`git {}` failed: {words}", arguments.first().unwrap_or(&"")))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::UNIX_EPOCH;
+
+    use super::*;
+
+    #[test]
+    fn a_snapshot_has_an_edit_from_the_second_in_which_the_index_was_written() {
+        let folder = tempfile::tempdir().unwrap();
+        let (root, second) = (folder.path(), UNIX_EPOCH + Duration::from_secs(1_700_000_000));
+        let git = |line: &str| output(root, &line.split(' ').collect::<Vec<_>>()).unwrap();
+        let date = |name: &str| File::open(root.join(name)).unwrap().set_modified(second).unwrap();
+        git("init");
+        // That time cannot be set.
+        git("config core.trustctime false");
+        fs::write(root.join("file"), "old").unwrap();
+        date("file");
+        git("add file");
+        date(".git/index");
+        fs::write(root.join("file"), "new").unwrap();
+        date("file");
+        assert_eq!(git(&format!("show {}:file", snapshot(root).unwrap())), "new");
+    }
+
+    #[test]
+    fn a_missing_directory_is_not_blamed_on_git() {
+        let error = changes(Path::new("/no/such/worktree")).unwrap_err();
+        assert!(error.message.contains("/no/such/worktree, which is not there"), "{error}");
+    }
 }
