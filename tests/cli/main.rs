@@ -33,4 +33,5 @@ mod terminal;
 mod vim;
 mod web;
 mod web_access;
+mod web_controls;
 mod worktrees;

@@ -54,11 +54,12 @@ export function showChanges(session, signal) {
   const load = async () => {
     const asked = is_working_tree
     scopes.forEach((it, at) => (it.ariaPressed = `${asked === (at === 1)}`))
+    fill(list, h("p", "hint", "Loading…"))
     try {
       const changes = await call("changes", { session, is_working_tree }, signal)
       if (asked === is_working_tree) draw(changes)
     } catch (error) {
-      fill(list, h("p", "problem", wordsOf(error)))
+      if (asked === is_working_tree) fill(list, h("p", "problem", wordsOf(error)))
     }
   }
   const title = h("div", "grow", h("h1", { tabIndex: -1 }, "Changes"), subtitle)

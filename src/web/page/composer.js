@@ -7,11 +7,14 @@ const LIMIT = 16 << 20
 const hasKeyboard = !matchMedia("(pointer: coarse)").matches
 /** Each session's attachments, which are too large to store. @type {Map<string, File[]>} */
 const attached = new Map()
+const newKey = () => crypto.getRandomValues(new Uint32Array(3)).join("-")
 
 /** @param {string} session @param {() => Promise<unknown>} stopTurn @param {() => void} onSent */
 export function composer(session, stopTurn, onSent) {
   const text = h("textarea", { rows: 1, value: drafts.get(session), placeholder: "Message", ariaLabel: "Message" })
   const [picker, chips] = [h("input", { type: "file", multiple: true, hidden: true }), h("div", "chips")]
+  // Tells the runner a second try from a new prompt. It is read with its text, since another tab may replace both.
+  let key = drafts.get(`${session}.key`) || newKey()
   const files = () => attached.get(session) ?? []
 
   const show = () => {
@@ -19,10 +22,10 @@ export function composer(session, stopTurn, onSent) {
     text.style.height = `${text.scrollHeight}px`
     sync(chips, files().map((it, at) => ({ at, name: it.name })), (it) => it.at, drawChip)
   }
-  /** The key tells the runner a second try from a new prompt. */
   const changed = () => {
+    key = newKey()
     drafts.set(session, text.value)
-    drafts.set(`${session}.key`, text.value && crypto.getRandomValues(new Uint32Array(3)).join("-"))
+    drafts.set(`${session}.key`, text.value && key)
     show()
   }
   /** @param {File[]} all */
@@ -41,11 +44,11 @@ export function composer(session, stopTurn, onSent) {
     picker.value = ""
   }
   const send = async () => {
-    const [sent, sentFiles, key] = [text.value, files(), drafts.get(`${session}.key`)]
+    const [sent, sentFiles, sentKey] = [text.value, files(), key]
     if (!sent.trim() && !sentFiles.length) return
     const size = sentFiles.reduce((sum, it) => sum + it.size, 0)
     if (size > LIMIT) throw new Error("A prompt may have 16 MiB at most, files included. Send less.")
-    await call("send", { session, key, text: sent, files: await Promise.all(sentFiles.map(encode)) })
+    await call("send", { session, key: sentKey, text: sent, files: await Promise.all(sentFiles.map(encode)) })
     if (text.value.startsWith(sent)) text.value = text.value.slice(sent.length)
     setFiles(files().filter((it) => !sentFiles.includes(it)))
     onSent()

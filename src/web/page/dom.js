@@ -48,9 +48,12 @@ export function icon(name) {
 /** @param {unknown} error */
 export const wordsOf = (error) => (error instanceof Error ? error.message : String(error))
 
-/** It stays until the next tap or key, so that it can be read. @param {unknown} error */
+/** In the topmost sheet, which covers everything else. */
+const problemPlace = () => [...document.querySelectorAll("dialog[open] [role=alert]")].pop() ?? byId("toast")
+
+/** It stays until the user does something else, so that it can be read. @param {unknown} error */
 export function complain(error) {
-  const place = document.querySelector("dialog[open] .problem") ?? byId("toast")
+  const place = problemPlace()
   place.textContent = wordsOf(error)
   place.scrollIntoView({ block: "nearest" })
 }
@@ -61,6 +64,7 @@ for (const name of ["pointerdown", "keydown"]) addEventListener(name, () => fill
 export async function attempt(control, work) {
   if (control.ariaBusy === "true") return
   control.ariaBusy = "true"
+  fill(problemPlace())
   try {
     await work()
   } catch (error) {
@@ -107,7 +111,7 @@ export function sheet(title, ...children) {
   const heading = h("header", {}, h("h2", { tabIndex: -1 }, title), iconButton("close", "Close", () => dialog.close()))
   dialog.append(h("div", {}, heading, ...children, h("p", { className: "problem", role: "alert" })))
   dialog.onclose = () => dialog.remove()
-  dialog.onpointerdown = (event) => event.target === dialog && dialog.close()
+  dialog.addEventListener("pointerdown", (event) => event.target === dialog && dialog.close())
   document.body.append(dialog)
   dialog.showModal()
   return dialog

@@ -23,7 +23,17 @@ export function showSession(session, signal) {
   const column = h("div", "column", history.element, status, failures, requests, queue)
   const { jump, toEnd } = followEnd(scroller, column)
   const input = composer(session, () => act("stop"), toEnd)
-  const openSettings = () => known.about && known.standing && showSettings(session, known.about, known.standing.modes, known.facts)
+  // Whatever makes this fail shows through the poll as well.
+  const readFacts = () => call("facts", { session }, signal).catch(() => known.facts)
+  /** It asks for whatever has not arrived yet. */
+  const openSettings = async () => {
+    /** @type {Standing} */
+    const { modes, page, trouble } = (known.about && known.standing) ?? (await call("session", { session }))
+    const about = known.about ?? page?.session
+    if (!about) throw new Error(`${trouble}.`)
+    const facts = known.facts ?? (await readFacts())
+    if (!signal.aborted) showSettings(session, about, modes, facts)
+  }
   const glance = Object.assign(button("", "glance", openSettings), { title: "Model, agent and modes" })
 
   /** @param {Element} place @param {[string, string?, (() => unknown)?][]} lines */
@@ -38,8 +48,7 @@ export function showSession(session, signal) {
       h("span", "line", h("span", "grow", who || "Settings"), isYolo && h("span", "tag yolo", "yolo"), usage))
   }
   const refreshFacts = throttled(async () => {
-    // Whatever makes this fail shows through the poll as well.
-    known.facts = await call("facts", { session }, signal).catch(() => known.facts)
+    known.facts = await readFacts()
     sync(todos, known.facts?.todos.length ? [known.facts.todos] : [], () => 0, drawTodos)
     drawGlance()
   })

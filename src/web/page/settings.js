@@ -2,7 +2,7 @@
 
 import { actOn, call } from "./api.js"
 import { askUndo } from "./changes.js"
-import { attempt, button, complain, confirmFirst, field, fill, form, h, sheet, toggle } from "./dom.js"
+import { button, complain, confirmFirst, field, fill, form, h, sheet, toggle } from "./dom.js"
 
 export const YOLO_HINT = "Approve every permission request. Your deny rules still hold."
 
@@ -30,15 +30,10 @@ export function showSettings(session, about, modes, facts) {
   const [model, agent, name] = [h("select"), h("select"), h("input", { value: about.name, required: true, ariaLabel: "Name" })]
   const yolo = toggle("Yolo", YOLO_HINT, modes.is_yolo)
   const local = toggle("Local", "Somebody is at the desk, so hold messages from the phone.", modes.is_local)
-  for (const [action, select] of Object.entries({ model, agent })) {
-    select.onchange = () => act({ [action]: select.value }).catch(complain)
-  }
-  for (const [action, { input }] of Object.entries({ yolo, local })) {
-    input.onchange = () => attempt(input, () => act({ [action]: input.checked }).catch((error) => {
-      input.checked = !input.checked
-      throw error
-    }))
-  }
+  sendChanges(model, "value", facts?.model ?? "", (model) => act({ model }))
+  sendChanges(agent, "value", facts?.agent ?? "", (agent) => act({ agent }))
+  sendChanges(yolo.input, "checked", modes.is_yolo, (yolo) => act({ yolo }))
+  sendChanges(local.input, "checked", modes.is_local, (local) => act({ local }))
   /** @param {string | object} action */
   const finish = (action) => act(action).then(() => dialog.close())
   const remove = () => act("delete").then(() => (location.hash = "#/"))
@@ -55,4 +50,21 @@ export function showSettings(session, about, modes, facts) {
   const dialog = sheet("Session", pickers, yolo.row, local.row, usage, rename, h("div", "buttons", ...buttons))
   offer({ models: [], agents: [] }, model, agent, facts)
   call("catalog", { session }).then((it) => offer(it, model, agent, facts), complain)
+}
+
+/**
+ * Sends each change of a control, in order. After the last, the control shows what was accepted.
+ * @template {HTMLElement} Control @template {keyof Control} Name
+ * @param {Control} control @param {Name} name @param {Control[Name]} accepted
+ * @param {(wanted: Control[Name]) => Promise<unknown>} send
+ */
+function sendChanges(control, name, accepted, send) {
+  /** @type {Promise<unknown>} */
+  let last = Promise.resolve()
+  control.onchange = async () => {
+    const wanted = control[name]
+    const own = (last = last.then(() => send(wanted)).then(() => (accepted = wanted), complain))
+    await own
+    if (own === last) control[name] = accepted
+  }
 }
