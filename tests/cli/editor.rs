@@ -35,6 +35,7 @@ in_both_editors!(
     failures_and_stops_change_nothing,
     edited_files_are_reloaded_unless_modified,
     named_context_is_added,
+    a_late_refusal_does_not_take_the_next_answer,
 );
 
 const LOGBOOK: &str = "getbufline('agentp://logbook', 1, '$')";
@@ -100,8 +101,16 @@ impl Editor {
 
     #[track_caller]
     fn finish(&self, gate: Gate) {
+        // The editor has then taken every key that was sent.
+        self.lines("[]");
         gate.open();
         self.await_idle();
+    }
+
+    /// The command alone is not enough: the status line names it before its request has come.
+    #[track_caller]
+    fn await_offer(&self, command: &str) {
+        self.terminal.await_text(&format!(": {command}"));
     }
 
     #[track_caller]
@@ -206,13 +215,13 @@ fn requests_take_no_keys(editor: &Editor) {
     editor.command("AgentpReply on\t");
 
     // An answer that is being typed does not pass to the next request.
-    editor.terminal.await_text("touch desk");
+    editor.await_offer("touch desk");
     editor.terminal.type_text(":AgentpReply once ");
     wait_until("the command line", || editor.terminal.screen().ends_with(":AgentpReply once"));
     app.agentp(&["reply", &await_request(app).0, "once"]).success();
     wait_until("the next request", || await_request(app).1["patterns"][0] == "touch no");
     editor.terminal.type_line("");
-    editor.terminal.await_text("touch no");
+    editor.await_offer("touch no");
     editor.command("AgentpReply reject --use \"another\" name");
 
     editor.terminal.await_text("Colours? (1 of 2)");
@@ -226,6 +235,30 @@ fn requests_take_no_keys(editor: &Editor) {
     assert!(app.has("child") && app.has("desk") && !app.has("no"));
     assert_eq!(editor.lines(LOGBOOK), logbook(&script.prompt, "All settled."));
     assert_eq!(editor.lines(TEXT), "yes always\none\ntwo\nthree\nfour\n");
+}
+
+/// The jobs are stand-ins, so that one can end while an answer is being typed.
+fn a_late_refusal_does_not_take_the_next_answer(editor: &Editor) {
+    let jobs = "let g:jobs = []
+        function! agentp#job#start(arguments, input, on_line, on_end)
+          call add(g:jobs, {'arguments': a:arguments, 'on_line': a:on_line, 'on_end': a:on_end})
+        endfunction
+        function! agentp#job#stop(job)
+        endfunction";
+    editor.app.write(".git/autoload/agentp/job.vim", jobs);
+    editor.command("set runtimepath^=.git | Agentp go");
+    editor
+        .command("let asks = {'type': 'request', 'kind': 'permission', 'tool': 'bash', 'always': [], 'diff': v:null}");
+    for id in ["first", "second"] {
+        editor
+            .command(&format!("call jobs[0].on_line(json_encode(extend(asks, {{'id': '{id}', 'command': '{id}'}})))"));
+    }
+    editor.await_offer("first");
+    editor.command("AgentpReply typo");
+    editor.await_offer("second");
+    editor.command("call jobs[1].on_end('not an answer') | AgentpReply once");
+    assert!(editor.lines("jobs[2].arguments").starts_with("reply\nsecond\n--\nonce\n"));
+    editor.await_offer("first");
 }
 
 fn failures_and_stops_change_nothing(editor: &Editor) {
@@ -253,9 +286,15 @@ fn failures_and_stops_change_nothing(editor: &Editor) {
     let second = app.terminal(&format!("{} -i NONE", editor.lines("[v:progpath]").trim_end()));
     second.await_text(" []");
     let gate = Gate::default();
-    second.type_line(&format!(":Agentp {}", app.script([gate.hold()]).prompt));
+    let flag = format!("--directory={}", app.directory());
+    second.type_line(&format!(":let g:agentp_args = ['{flag}'] | Agentp {}", app.script([gate.hold()]).prompt));
     gate.await_arrival();
+    // However long the abort takes.
+    let slow = app.sandbox.processes("--json --all").into_iter().find(|it| it.command.ends_with(&flag)).unwrap();
+    slow.signal(libc::SIGSTOP);
     second.type_line(":qall");
+    second.await_exit(0);
+    assert!(slow.signal(libc::SIGCONT));
     wait_until("quitting to abort the turn", || app.sessions()[0]["state"] == "idle");
 }
 

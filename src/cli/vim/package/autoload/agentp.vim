@@ -6,6 +6,13 @@ let s:turns = []
 let s:notice = []
 let s:wants = {'refresh': 0, 'reload': 0, 'window': 0, 'status': ''}
 
+" Vim stops its jobs by itself.
+if has('nvim')
+  augroup agentp
+    autocmd! VimLeavePre * call s:leave()
+  augroup END
+endif
+
 function! agentp#ask(instruction, lines, replaces) abort
   if a:instruction !~# '\S' && empty(a:lines)
     return agentp#log#open()
@@ -62,6 +69,13 @@ function! agentp#update(opens_window) abort
   if !s:wants.refresh
     let s:wants.refresh = timer_start(20, function('s:refresh'))
   endif
+endfunction
+
+" A second signal would make agentp give up the abort.
+function! s:leave() abort
+  for turn in filter(copy(s:turns), '!has_key(v:val, "outcome") && !v:val.is_stopped')
+    call agentp#job#stop(turn.job)
+  endfor
 endfunction
 
 function! s:take(turn, line) abort

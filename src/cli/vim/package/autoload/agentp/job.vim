@@ -8,7 +8,8 @@ function! agentp#job#start(arguments, input, on_line, on_end) abort
   endif
   let job = {'on_line': a:on_line, 'on_end': a:on_end, 'unfinished': '', 'errors': [], 'awaited': 2}
   if has('nvim')
-    let job.handle = jobstart(command, {
+    " Detached, since Neovim kills its other jobs two seconds after it quits, perhaps before the turn is aborted.
+    let job.handle = jobstart(command, {'detach': 1,
           \ 'on_stdout': {_, pieces, __ -> s:take_pieces(job, pieces)},
           \ 'stderr_buffered': 1,
           \ 'on_stderr': {_, lines, __ -> [extend(job.errors, lines), s:count_down(job)]},

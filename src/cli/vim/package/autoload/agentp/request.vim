@@ -6,7 +6,7 @@ let s:offered = {}
 function! agentp#request#add(turn, event) abort
   " With --yolo, agentp answers these itself.
   if a:event.kind !=# 'permission' || index(a:turn.arguments, '--yolo') == -1
-    call add(s:open, extend({'turn': a:turn, 'answers': [], 'is_sent': 0}, a:event))
+    call add(s:open, extend({'turn': a:turn, 'answers': [], 'is_sent': 0, 'is_back': 0}, a:event))
   endif
 endfunction
 
@@ -26,7 +26,8 @@ function! agentp#request#offer() abort
     return []
   endif
   let [details, asked, usage] = s:offered.kind ==# 'permission' ? s:permission(s:offered) : s:question(s:offered)
-  if s:offered isnot before
+  " An announcement would cover the reason why an answer was refused.
+  if s:offered isnot before && !s:offered.is_back
     call agentp#notify(':AgentpReply to "' . asked[0] . '"', 'Question')
     call agentp#update(1)
   endif
@@ -67,8 +68,8 @@ endfunction
 
 function! s:replied(request, failure) abort
   if !empty(a:failure)
-    " It is back on offer, and the reason is not to be covered by another announcement.
-    let [a:request.is_sent, s:offered] = [0, a:request]
+    " Only agentp#request#offer() may change what is on offer: an answer to the next one may be half typed.
+    let [a:request.is_sent, a:request.is_back] = [0, 1]
     call agentp#notify(a:failure, 'ErrorMsg')
   endif
 endfunction
