@@ -43,12 +43,8 @@ impl Connection {
         is_person: bool,
         connect: fn(Project, Notes) -> Result<Connection>,
     ) -> Result<Connection> {
-        let here = || {
-            Place::of(
-                &locate(target.directory.as_deref().unwrap_or(Path::new(".")))?,
-                is_person.then_some(notes),
-            )
-        };
+        let here =
+            || Place::of(&locate(target.directory.as_deref().unwrap_or(Path::new(".")))?, is_person.then_some(notes));
         let Some(address) = &target.address else {
             return match here()? {
                 Place::Project(project) => connect(project, notes),

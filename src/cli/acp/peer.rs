@@ -41,8 +41,7 @@ pub struct Message {
 impl Message {
     pub fn params<T: DeserializeOwned>(&self) -> Result<T, Fault> {
         let raw = self.params.as_deref().map_or("{}", RawValue::get);
-        json::from_slice(raw.as_bytes())
-            .map_err(|cause| Fault(INVALID_PARAMS, format!("invalid params: {cause}")))
+        json::from_slice(raw.as_bytes()).map_err(|cause| Fault(INVALID_PARAMS, format!("invalid params: {cause}")))
     }
 
     /// `None` for an error, and for a result of another shape.

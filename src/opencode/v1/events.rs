@@ -7,9 +7,9 @@ use serde_json::value::RawValue;
 
 use super::shapes::{self, Failure, Info};
 use crate::json;
+use crate::opencode::common::{self, Metadata};
 use crate::opencode::server::Decoder;
 use crate::opencode::types::*;
-use crate::opencode::common::{self, Metadata};
 use crate::opencode::wire;
 
 pub fn stream() -> (&'static str, Decoder) {

@@ -12,15 +12,15 @@ use serde_json::{Value, json};
 
 use self::shapes::{Config, Message, Paths, PermissionShape, Providers, QuestionShape};
 use super::changes::FileChange;
+use super::common::{self, Location, Named, SessionShape};
 use super::rights::Right;
 use super::server::Api;
 use super::types::*;
-use super::common::{self, Location, Named, SessionShape};
 use super::wire::{self, Wire};
 use super::{catalog, sessions};
 use crate::error::{Result, fail, if_found};
-use crate::json::without_nulls;
 use crate::http::{decode, encode};
+use crate::json::without_nulls;
 use crate::threads;
 
 const HEALTH: &str = "/global/health";

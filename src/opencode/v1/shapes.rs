@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, HashMap};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::opencode::types::*;
 use crate::opencode::common::{self, Limit, Metadata, ModelShape, Times, TokensShape};
+use crate::opencode::types::*;
 
 #[derive(Deserialize)]
 pub struct Message {

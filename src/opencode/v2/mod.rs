@@ -14,16 +14,16 @@ use serde_json::{Map, Value, json};
 
 use self::shapes::{CatalogModel, Form, InboxItem, Message, PermissionShape};
 use super::changes::FileChange;
+use super::common::{self, Location, ModelShape, Named, SessionShape};
 use super::plugin::remote;
 use super::rights::Right;
 use super::server::Api;
 use super::types::*;
-use super::common::{self, Location, ModelShape, Named, SessionShape};
 use super::wire::{self, Wire};
 use super::{catalog, elsewhere, sessions};
 use crate::error::{Result, if_found};
-use crate::json::without_nulls;
 use crate::http::encode;
+use crate::json::without_nulls;
 use crate::process;
 
 const INFO: &str = "/api/info";

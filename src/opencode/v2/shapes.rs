@@ -3,8 +3,8 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::opencode::types::*;
 use crate::opencode::common::{self, Limit, ModelShape, Times, TokensShape};
+use crate::opencode::types::*;
 
 #[derive(Deserialize)]
 pub struct Message {
