@@ -98,5 +98,6 @@ export async function setUpSecond(ours, context, tools) {
  */
 async function use(ours, directory, tool, args, { sessionID: session, agent }) {
   const reply = await ours.ask({ tool: { session, directory, agent, tool, arguments: args } })
-  return reply || "❌ agentp stopped before it answered; check with delegation_list whether the call took effect"
+  const cure = "check with delegation_list whether the call took effect. If this repeats, the user must restart OpenCode"
+  return reply || `❌ agentp stopped before it answered; ${cure}`
 }
