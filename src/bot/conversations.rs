@@ -9,7 +9,7 @@ use super::outbox::Post;
 use super::{Bot, commands};
 use crate::error::{Result, fail};
 use crate::launch::record;
-use crate::opencode::SessionId;
+use crate::opencode::{Session, SessionId};
 use crate::project::{Project, ProjectSession};
 use crate::runner::Core;
 use crate::store::{Batch, Blob, Journal, Table};
@@ -156,8 +156,14 @@ impl Bot {
         }
     }
 
-    /// `updated` is the session's last change, after which turns are news.
-    pub(super) fn bind(&mut self, core: &mut Core, place: Place, session: &ProjectSession, updated: u64) -> Result<()> {
+    /// `found` is absent for a session that has just been launched, all of whose turns are news.
+    pub(super) fn bind(
+        &mut self,
+        core: &mut Core,
+        place: Place,
+        session: &ProjectSession,
+        found: Option<&Session>,
+    ) -> Result<()> {
         let conversation = match self.conversations.table.remove(&place) {
             Some(before) if before.root() == session.project.root => {
                 Conversation { session: session.clone(), ..before }
@@ -168,9 +174,10 @@ impl Bot {
             }
         };
         self.conversations.table.insert(place, conversation);
-        core.follow(session, updated);
+        core.follow(session, found.map_or(0, |it| it.updated));
         self.cards.stir();
-        self.brief(core, place, session)
+        // A briefing would make an undo final, so it is left to the next prompt.
+        if found.is_some_and(|it| it.undone_from.is_some()) { Ok(()) } else { self.brief(core, place, session) }
     }
 
     /// After a start, tells each conversation without a sound where it stands.

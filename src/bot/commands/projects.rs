@@ -141,7 +141,7 @@ fn connect(visit: &Visit, project: Project, served: Served, kept: Option<Session
 
 impl Bot {
     fn connect(&mut self, core: &mut Core, place: Place, project: Project, session: &Session) -> Result<()> {
-        self.bind(core, place, &ProjectSession { project: project.clone(), id: session.id.clone() }, session.updated)?;
+        self.bind(core, place, &ProjectSession { project: project.clone(), id: session.id.clone() }, Some(session))?;
         self.take_ownership(place, &project);
         self.release_parcels(place, &project.root);
         Ok(())

@@ -143,7 +143,12 @@ fn switch(visit: &Visit, server: &Server, session: Session, opening: &str) -> Re
     then(move |scene| {
         scene.conversation()?;
         scene.say(words);
-        scene.bot.bind(scene.core, scene.said.place, &ProjectSession { project, id: session.id }, session.updated)
+        scene.bot.bind(
+            scene.core,
+            scene.said.place,
+            &ProjectSession { project, id: session.id.clone() },
+            Some(&session),
+        )
     })
 }
 

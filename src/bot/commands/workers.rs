@@ -44,7 +44,7 @@ pub fn launch(visit: &Visit, arguments: &str) -> Result<Ending> {
         let own = Place { thread: Some(thread), ..here };
         bot.outbox.say(Post::to(own).silent().about(Some(session.clone())), words.clone());
         bot.outbox.say(post, words.text("\nIt has a topic of its own."));
-        bot.bind(scene.core, own, &session, 0)
+        bot.bind(scene.core, own, &session, None)
     })
 }
 

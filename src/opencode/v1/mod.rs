@@ -1,6 +1,7 @@
 //! The adapter for OpenCode 1.15 and later.
 
 mod access;
+mod deferred;
 pub mod events;
 mod shapes;
 mod tui;
@@ -118,16 +119,16 @@ impl Api for Adapter {
         let search = search.map(|it| format!("&search={}", encode(it))).unwrap_or_default();
         let shapes: Vec<SessionShape> =
             self.0.get(&format!("/session?roots=true&directory={directory}&limit={limit}{search}"))?;
-        Ok(shapes.into_iter().map(|it| self.0.session(it)).collect())
+        shapes.into_iter().map(|it| self.with_deferred(it)).collect()
     }
 
     fn sessions_everywhere(&self) -> Result<Vec<Session>> {
         let path = format!("/experimental/session?roots=true&limit={}", sessions::EVERY);
-        Ok(self.0.at("").get::<Vec<SessionShape>>(&path)?.into_iter().map(|it| self.0.session(it)).collect())
+        self.0.at("").get::<Vec<SessionShape>>(&path)?.into_iter().map(|it| self.with_deferred(it)).collect()
     }
 
     fn session(&self, id: &SessionId) -> Result<Session> {
-        Ok(self.0.session(self.0.get::<SessionShape>(&route(id, ""))?))
+        self.with_deferred(self.0.get(&route(id, ""))?)
     }
 
     fn create_session(&self, new: &NewSession) -> Result<Session> {
@@ -155,7 +156,8 @@ impl Api for Adapter {
     }
 
     fn delete_session(&self, session: &SessionId) -> Result<()> {
-        self.0.act("DELETE", &route(session, ""), &())
+        self.0.act("DELETE", &route(session, ""), &())?;
+        deferred::forget(session)
     }
 
     fn busy(&self) -> Result<HashSet<SessionId>> {
@@ -199,7 +201,11 @@ impl Api for Adapter {
         if self.busy()?.contains(&session.id) {
             return Ok(false);
         }
-        self.blank_prompt(&session.id, settings).map(|_| true)
+        match session.undone_from {
+            Some(_) => self.defer(&session.id, settings)?,
+            None => self.blank_prompt(&session.id, settings).and_then(|_| deferred::forget(&session.id))?,
+        }
+        Ok(true)
     }
 
     fn submit(&self, session: &Session, mark: &PromptId, prompt: &Prompt, settings: &Settings) -> Result<()> {
@@ -233,8 +239,8 @@ impl Api for Adapter {
     }
 
     fn add_note(&self, session: &Session, text: &str) -> Result<()> {
-        // A busy session would answer it.
-        if self.busy()?.contains(&session.id) {
+        // A busy session would answer it, and an undo would become final.
+        if session.undone_from.is_some() || self.busy()?.contains(&session.id) {
             return self.toast(text).map(drop);
         }
         let body = json!({"parts": [{"type": "text", "text": text, "ignored": true}], "noReply": true});

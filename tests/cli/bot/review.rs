@@ -25,6 +25,8 @@ fn a_turn_is_shown_undone_and_redone(generation: Generation) {
     chat.ask("/mode remote", "is remote");
     chat.ask("/undo", "README +1 −0");
     assert_eq!(app.read("README"), before);
+    chat.ask("/model other", "✅ Model");
+    chat.ask("/status", "Model: mock/other");
     chat.ask("//redo", "is back");
     assert!(app.read("README").ends_with("changed\n"));
     chat.ask("/redo", "nothing to redo");
@@ -37,6 +39,21 @@ fn a_turn_is_shown_undone_and_redone(generation: Generation) {
     chat.tap(&question, "Undo anyway");
     chat.expect(&question, "↩️ Undone");
     assert_eq!(app.read("README"), before);
+    chat.ask("/model fast", "✅ Model");
+    let again = app.script([say("Again.")]);
+    chat.ask(&again.prompt, "Again.");
+    assert!(again.calls()[0].model() == "fast@2025" && !again.calls()[0].mentions("Edited."));
+
+    // A session that was undone at the desk, and has not been briefed.
+    let (api, id) = (app.api(), app.api().create_session("Desk"));
+    api.converse(&id, "at the desk");
+    let messages = api.get(&api.route(&id, "/message"));
+    let mut messages = messages.as_array().unwrap().iter().map(|it| it.get("info").unwrap_or(it));
+    let prompt = &messages.find(|it| it["role"] == "user" || it["type"] == "user").unwrap()["id"];
+    api.await_idle(&id);
+    api.send("POST", &api.route(&id, api.pick("/revert", "/revert/stage")), json!({"messageID": prompt}));
+    chat.ask("/session Desk", "✅ Session");
+    chat.ask("/redo", "is back");
 
     if generation == Generation::One {
         let todos = json!({"todos": [{"id": "1", "content": "Write it", "status": "in_progress", "priority": "high"}]});
