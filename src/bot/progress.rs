@@ -9,7 +9,7 @@ use super::outbox::{Action, Key, PostId};
 use crate::error::Result;
 use crate::opencode::{Activity, MessageId};
 use crate::project::{self, Connection, ProjectSession};
-use crate::runner::{Core, JobId};
+use crate::runner::{Core, JobId, Task};
 use crate::telegram::{Formatted, Place};
 use crate::{log, text};
 
@@ -114,15 +114,18 @@ impl Bot {
                 live.next_report =
                     core.now + (core.now.duration_since(live.since) / 8).clamp(FIRST_REPORT, SLOWEST_REPORT);
                 core.wake_at(live.next_report);
-                self.report(*id, live.report(core.now), &session);
+                // A compaction is no turn that its job could abort.
+                let is_compaction = core.jobs().get(id).is_some_and(|it| matches!(it.task, Task::Compact));
+                let stop = if is_compaction { Action::Command("/cancel".into()) } else { Action::Stop(*id) };
+                self.report(*id, live.report(core.now), stop, &session);
             }
         }
         self.errands.live = all;
     }
 
-    fn report(&mut self, id: JobId, words: Formatted, session: &ProjectSession) {
+    fn report(&mut self, id: JobId, words: Formatted, stop: Action, session: &ProjectSession) {
         let Some(errand) = self.errands.table.get_mut(&id) else { return };
-        let keys = vec![vec![Key::new("Stop", Action::Stop(id))]];
+        let keys = vec![vec![Key::new("Stop", stop)]];
         match errand.progress {
             Some(post) => self.outbox.revise(post, words, keys),
             None => errand.progress = Some(self.outbox.show(errand.post(session).minor().keys(keys), words)),

@@ -4,6 +4,7 @@ pub mod access;
 pub mod catalog;
 pub mod changes;
 mod common;
+mod compaction;
 pub mod elsewhere;
 pub mod history;
 pub mod past;

@@ -76,7 +76,8 @@ fn split(entries: Vec<Entry>, is_idle: bool) -> Vec<PastTurn> {
 fn close(turns: &mut Vec<PastTurn>, open: &mut Open, end: Option<StepEnd>) {
     let Open { reading, prompted, was_compacted } = std::mem::take(open);
     let ended = reading.ended;
-    let has_begun = prompted.is_some() || !reading.steps.is_empty();
+    // A compaction by itself is no turn. Whoever asked for it hears how it has ended.
+    let has_begun = prompted.is_some() || reading.steps.iter().any(|(_, step)| !step.is_compaction);
     let Some(end) = end.or_else(|| reading.last_end().cloned()).filter(|_| has_begun) else { return };
     // After a compaction OpenCode tells the model to go on. That is no news for those who did not hear the start.
     let continued = turns.last().map(|it| it.origin).filter(|it| was_compacted && *it != Origin::Job);

@@ -112,8 +112,8 @@ pub trait Api: Access + Send + Sync {
     fn add_context(&self, session: &Session, text: &str) -> Result<()>;
     /// Shows text to whoever looks at the session, without a turn.
     fn add_note(&self, session: &Session, text: &str) -> Result<()>;
-    /// Has the model sum up an idle session, and waits for that.
-    fn compact(&self, session: &Session) -> Result<()>;
+    /// The request behind `Server::compact`. Its reply comes when the model has ended, in whatever way.
+    fn summarize(&self, session: &Session) -> Result<()>;
     /// Undoes an idle session's turns from this prompt on, files included; with none, brings them all back.
     fn undo_from(&self, session: &SessionId, prompt: Option<&MessageId>) -> Result<()>;
     /// Takes back a prompt that has not entered the history. `false` if it is not waiting.

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::launch::{id_of, launcher};
 use crate::support::model::{say, shell};
-use crate::support::proxy::Proxy;
+use crate::support::proxy::{Fault, Proxy};
 use crate::support::{Bridge, Browser, Generation, Project, Run, Sandbox, free_port, on_both, wait_until};
 
 pub fn add(near: &Sandbox, name: &str, url: &str, there: &Project) -> Run {
@@ -128,6 +128,9 @@ fn the_bot_and_the_page_serve_another_machine(generation: Generation) {
     chat.tap(&card, "Allow once");
     chat.expect(&card, "sending a file needs this machine's");
     assert!(app.has("made") && bridge.telegram.calls().iter().all(|it| it.method != "sendDocument"));
+    // A tunnel may close the connection on which a compaction's end is awaited.
+    tunnel.once(app.api().pick("/summarize", "/wait"), Fault::LoseReply);
+    chat.ask("/compact", "✅ The session is compacted");
     chat.ask("/launch --worktree job work", "worktree needs this machine's");
     chat.ask("/launch box far work", "echo: far work");
 

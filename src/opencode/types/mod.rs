@@ -255,6 +255,8 @@ pub struct Step {
     pub reasoning: String,
     pub tools: Vec<ToolCall>,
     pub end: StepEnd,
+    /// It was to sum the session up, and did not.
+    pub is_compaction: bool,
     pub model: Option<ModelRef>,
     pub tokens: Tokens,
     pub cost: f64,

@@ -247,7 +247,7 @@ impl Api for Adapter {
         self.0.act("POST", &route(&session.id, "/message"), &prompt_body(&session.settings, body))
     }
 
-    fn compact(&self, session: &Session) -> Result<()> {
+    fn summarize(&self, session: &Session) -> Result<()> {
         let Some(model) = self.settings(session)?.model else { fail!("the session has no model; choose one first") };
         self.0.act(
             "POST",

@@ -176,6 +176,7 @@ impl From<Message> for Entry {
                     id,
                     variant: info.variant,
                 }),
+                is_compaction,
                 tokens: info.tokens.into(),
                 cost: info.cost,
             }),

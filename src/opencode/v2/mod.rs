@@ -255,7 +255,7 @@ impl Api for Adapter {
         self.0.act("POST", &route(&session.id, "/synthetic"), &body)
     }
 
-    fn compact(&self, session: &Session) -> Result<()> {
+    fn summarize(&self, session: &Session) -> Result<()> {
         self.0.act("POST", &route(&session.id, "/compact"), &json!({}))?;
         self.0.act("POST", &format!("/api/experimental/session/{}/wait", encode(&session.id.0)), &json!({}))
     }

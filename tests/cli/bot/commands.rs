@@ -1,10 +1,14 @@
 //! The commands that list and choose.
 
+use std::io::{BufReader, Read, Write};
+use std::sync::{Arc, Mutex};
+
 use serde_json::json;
 
+use crate::support::http::{self, Listener};
 use crate::support::model::{say, think};
 use crate::support::telegram::BOT_NAME;
-use crate::support::{Bridge, Generation, on_both};
+use crate::support::{Bridge, Generation, on_both, wait_until};
 
 on_both!(sessions_agents_and_models, opencodes_own_commands);
 
@@ -52,12 +56,58 @@ fn sessions_agents_and_models(generation: Generation) {
     assert!(after.calls()[0].mentions(&script.prompt) && after.calls()[0].session != script.calls()[0].session);
 }
 
+/// Stands before the model, whose summaries no script can steer.
+struct Provider {
+    mood: Arc<Mutex<Mood>>,
+    listener: Listener,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Mood {
+    Usual,
+    Refusing,
+    /// For one request.
+    Mute,
+}
+
+impl Provider {
+    fn before(model: String) -> Provider {
+        let mood = Arc::new(Mutex::new(Mood::Usual));
+        let shared = mood.clone();
+        let listener = Listener::start(move |mut client| {
+            http::Request::read(&mut BufReader::new(client.try_clone()?))?;
+            let now = *shared.lock().unwrap();
+            match now {
+                Mood::Usual => {
+                    let headers =
+                        format!("Location: {model}/chat/completions\r\nContent-Length: 0\r\nConnection: close");
+                    write!(client, "HTTP/1.1 307 Temporary Redirect\r\n{headers}\r\n\r\n")
+                }
+                Mood::Refusing => http::respond(&client, 401, r#"{"error":{"message":"revoked"}}"#),
+                Mood::Mute => {
+                    *shared.lock().unwrap() = Mood::Usual;
+                    client.read(&mut [0]).map(drop)
+                }
+            }
+        });
+        Provider { mood, listener }
+    }
+
+    fn set(&self, mood: Mood) {
+        *self.mood.lock().unwrap() = mood;
+    }
+}
+
 fn opencodes_own_commands(generation: Generation) {
     let bridge = Bridge::shared(generation);
     let app = bridge.sandbox.new_project();
+    let provider = Provider::before(bridge.sandbox.model.url());
     let config = json!({
         "command": {"greet": {"template": "Greet $ARGUMENTS warmly"}},
-        "provider": {"mock": {"models": {"vendor/name": {"limit": {"context": 100_000, "output": 1000}}}}},
+        "provider": {"mock": {
+            "options": {"baseURL": format!("http://127.0.0.1:{}", provider.listener.port)},
+            "models": {"vendor/name": {"limit": {"context": 100_000, "output": 1000}}},
+        }},
     });
     app.write("opencode.json", config.to_string());
     bridge.serve(&app);
@@ -71,7 +121,15 @@ fn opencodes_own_commands(generation: Generation) {
     chat.ask("//greet !`touch x`", "may not hold");
     chat.ask("//nonsense", "no command /nonsense");
     chat.ask("// a comment", "echo: [Telegram] // a comment");
+    provider.set(Mood::Refusing);
+    chat.ask("/compact", "❌ The session was not compacted");
+    provider.set(Mood::Mute);
+    let asked = chat.say("/compact");
+    wait_until("the request for a summary", || *provider.mood.lock().unwrap() == Mood::Usual);
+    chat.tap(&chat.button(&asked, "Stop"), "Stop");
+    chat.expect(&asked, "The compaction was stopped");
     chat.ask("//compact", "✅ The session is compacted");
+    assert_eq!(chat.shown("revoked").len(), 1);
     let script = app.script([say("briefed again")]);
     chat.ask(&script.prompt, "briefed again");
     assert!(script.calls()[0].mentions(r#"[Telegram]{"command":"upload""#));
