@@ -187,7 +187,7 @@ mod tests {
     fn question(labels: &[&str], multiple: bool) -> Question {
         let choice = |label: &&str| Choice { label: label.to_string(), description: String::new(), value: None };
         let options = labels.iter().map(choice).collect();
-        Question { key: String::new(), header: String::new(), text: "Which?".into(), options, multiple }
+        Question { key: String::new(), header: String::new(), text: "Which?".into(), options, multiple, closed: false }
     }
 
     #[test]

@@ -207,7 +207,8 @@ fn reply(site: &Site, id: RequestId, answer: Answer) -> Result<()> {
         (Asks::Permission(_), Answer::Always) => Reply::Always,
         (_, Answer::Reject(feedback)) => Reply::Reject(Some(feedback).filter(|it| !it.trim().is_empty())),
         (Asks::Question { questions }, Answer::Answers(answers))
-            if answers.len() == questions.len() && answers.iter().all(|it| !it.is_empty()) =>
+            if answers.len() == questions.len()
+                && questions.iter().zip(&answers).all(|(it, answer)| it.takes(answer)) =>
         {
             Reply::Answers(answers)
         }

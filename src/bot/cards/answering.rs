@@ -139,12 +139,12 @@ impl Bot {
             (Wish::Words(feedback), None, _) => Reply::Reject(Some(feedback)),
             (Wish::Answer(_), None, _) | (_, _, None) => fail!("that is a permission; use /allow, /always or /reject"),
             (Wish::Verdict(_), Some(_), _) => fail!("that is a question; use /answer N, or reply to it"),
-            (Wish::Words(words), Some(_), Some(slot)) => {
+            (Wish::Words(words), Some(question), Some(slot)) if !question.closed => {
                 slot.settle_with(words);
                 self.after_change(&id, at);
                 return Ok(String::new());
             }
-            (Wish::Answer(typed), Some(question), Some(slot)) => {
+            (Wish::Answer(typed) | Wish::Words(typed), Some(question), Some(slot)) => {
                 let chosen = question.interpret(&typed).map_err(|why| Error::failed(format!("⚠️ {why}")))?;
                 slot.settle_with(typed);
                 slot.ticks =

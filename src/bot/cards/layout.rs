@@ -25,6 +25,7 @@ impl Card {
                 "Or /allow, /always, /reject. Reply with words to reject and say why.".into()
             }
             (_, _, Some(slot)) if slot.is_settled => format!("{}\nIt is sent once all are answered.", self.outcome(at)),
+            _ if self.question(at).is_some_and(|it| it.closed) => "Or /answer N.".into(),
             _ => "Or /answer N, or reply with your own words.".into(),
         };
         let diff = self.permission().and_then(|it| it.diff.as_ref()).filter(|_| self.long_diff().is_none());
@@ -118,13 +119,10 @@ impl Card {
             key(&format!("{tick}{}. {}", option + 1, it.label), Press::Choose(at, option))
         });
         let done = question.multiple.then(|| key("Done", Press::Done(at)));
-        let quick = quick_replies.iter().map(|it| key(it, Press::QuickReply(at, it.clone())));
-        options
-            .chain([key("Type your own answer", Press::AskForWords(at))])
-            .chain(done)
-            .chain(quick)
-            .map(|it| vec![it])
-            .collect()
+        let own = (!question.closed).then(|| key("Type your own answer", Press::AskForWords(at)));
+        let quick = quick_replies.iter().filter(|_| !question.closed);
+        let quick = quick.map(|it| key(it, Press::QuickReply(at, it.clone())));
+        options.chain(own).chain(done).chain(quick).map(|it| vec![it]).collect()
     }
 }
 

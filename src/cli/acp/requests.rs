@@ -130,7 +130,7 @@ fn interpret(asks: &Asks, response: Response) -> Option<Reply> {
     let answer = |(question, number): (&Question, usize)| {
         let (chosen, own) = (words(format!("{number}")), words(format!("{number}-own")));
         let answer = if question.multiple || own.is_empty() { [chosen, own].concat() } else { own };
-        (!answer.is_empty()).then_some(answer)
+        question.takes(&answer).then_some(answer)
     };
     questions.iter().zip(1..).map(answer).collect::<Option<_>>().map(Reply::Answers)
 }
@@ -161,7 +161,7 @@ fn form(questions: &[Question]) -> Value {
         };
         fields.extend((!options.is_empty()).then(|| (format!("{number}"), choice)));
         let title = if options.is_empty() { &question.text } else { "Or your own answer" };
-        fields.insert(format!("{number}-own"), json!({"type": "string", "title": title}));
+        fields.extend((!question.closed).then(|| (format!("{number}-own"), json!({"type": "string", "title": title}))));
     }
     let message = questions.iter().map(|it| it.text.as_str()).collect::<Vec<_>>().join("\n");
     json!({"mode": "form", "message": message, "requestedSchema": {"type": "object", "properties": fields}})

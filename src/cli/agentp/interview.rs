@@ -56,6 +56,8 @@ impl Interview {
                 let Some(question) = questions.get(self.answers.len()) else { return String::new() };
                 let how = match (question.options.is_empty(), question.multiple) {
                     (true, _) => "Your answer:",
+                    (false, true) if question.closed => "Numbers such as 1,3:",
+                    (false, false) if question.closed => "A number:",
                     (false, true) => "Numbers such as 1,3, or your own answer:",
                     (false, false) => "A number, or your own answer:",
                 };

@@ -51,20 +51,36 @@ pub struct Question {
     pub text: String,
     pub options: Vec<Choice>,
     pub multiple: bool,
+    /// It takes only its options. Whoever asks may read any other words as a yes, as `plan_exit` does.
+    #[serde(default)]
+    pub closed: bool,
 }
 
 impl Question {
-    /// Reads `2` or `1, 3` as options counted from 1, and anything else as the user's own words.
+    /// Reads `2` or `1, 3` as options counted from 1, and anything else as the user's own words, if it takes those.
     pub fn interpret(&self, typed: &str) -> Result<Vec<String>, String> {
         let words = typed.split([',', ' ']).filter(|word| !word.is_empty());
         let numbers = words.map(str::parse::<usize>).collect::<Result<Vec<_>, _>>();
-        let Some(numbers) = numbers.ok().filter(|_| !self.options.is_empty()) else { return Ok(vec![typed.into()]) };
+        let numbers = match numbers {
+            Ok(numbers) if !self.options.is_empty() => numbers,
+            _ if !self.closed => return Ok(vec![typed.into()]),
+            _ => match text::named(&self.options, typed.trim(), |it| &it.label)[..] {
+                [named] => return Ok(vec![named.label.clone()]),
+                _ => Vec::new(),
+            },
+        };
         let label = |number: &usize| Some(self.options.get(number.checked_sub(1)?)?.label.clone());
         match numbers.iter().map(label).collect::<Option<Vec<_>>>() {
             Some(labels) if labels.len() == 1 || (self.multiple && !labels.is_empty()) => Ok(labels),
             _ if self.multiple => Err(format!("Choose numbers from 1 to {}.", self.options.len())),
             _ => Err(format!("Choose one number from 1 to {}.", self.options.len())),
         }
+    }
+
+    /// Whether these labels or words answer it.
+    pub fn takes(&self, answer: &[String]) -> bool {
+        let is_option = |given: &String| self.options.iter().any(|it| it.label == *given);
+        !answer.is_empty() && (!self.closed || answer.iter().all(is_option))
     }
 }
 

@@ -294,6 +294,7 @@ struct SubQuestion {
     #[serde(default)]
     options: Vec<Choice>,
     multiple: Option<bool>,
+    custom: Option<bool>,
 }
 
 impl From<QuestionShape> for Request {
@@ -302,9 +303,27 @@ impl From<QuestionShape> for Request {
             key: String::new(),
             header: it.header,
             text: it.question,
+            closed: it.custom == Some(false) && !it.options.is_empty(),
             options: it.options,
             multiple: it.multiple == Some(true),
         };
         shape.origin.asking(Asks::Question { questions: shape.questions.into_iter().map(question).collect() })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// As `plan_exit` asks it, for which every answer but "No" approves the plan.
+    #[test]
+    fn a_question_that_is_not_custom_takes_only_its_options() {
+        let asked = r#"{"id":"que_1","sessionID":"ses_1","questions":[
+            {"question":"Build?","custom":false,"options":[{"label":"Yes"},{"label":"No"}]}]}"#;
+        let request = Request::from(serde_json::from_str::<QuestionShape>(asked).unwrap());
+        let Asks::Question { questions } = request.asks else { unreachable!() };
+        assert_eq!(["2", " no "].map(|it| questions[0].interpret(it).unwrap()), [["No"], ["No"]]);
+        assert!(questions[0].interpret("no, not yet").unwrap_err().contains("from 1 to 2"));
+        assert!(questions[0].takes(&["No".into()]) && !questions[0].takes(&["no, not yet".into()]));
     }
 }

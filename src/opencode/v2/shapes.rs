@@ -262,6 +262,7 @@ struct Field {
     description: Option<String>,
     #[serde(default)]
     options: Vec<Choice>,
+    custom: Option<bool>,
 }
 
 impl From<Form> for Request {
@@ -270,6 +271,7 @@ impl From<Form> for Request {
             text: field.description.or(field.title.clone()).unwrap_or_else(|| field.key.clone()),
             header: field.title.unwrap_or_default(),
             key: field.key,
+            closed: field.custom == Some(false) && !field.options.is_empty(),
             options: field.options,
             multiple: field.kind == "multiselect",
         };

@@ -30,7 +30,7 @@ function permission({ target, diff, always }, reply) {
 
 /** @param {Question[]} all @param {Act} reply */
 function questions(all, reply) {
-  const parts = all.map(({ text, options, multiple }, at) => {
+  const parts = all.map(({ text, options, multiple, closed }, at) => {
     const boxes = options.map(({ label }) => h("input", { type: multiple ? "checkbox" : "radio", name: `q${at}`, value: label }))
     const placeholder = options.length ? "Or type your own answer" : "Your answer"
     const own = h("input", { placeholder, ariaLabel: `Your own answer to: ${text}` })
@@ -41,7 +41,7 @@ function questions(all, reply) {
     const rows = options.map(({ label, description }, at) =>
       h("label", "choice", boxes[at], h("span", {}, label, description !== label && h("small", {}, description))))
     const answer = () => [...boxes.filter((it) => it.checked), own].map((it) => it.value).filter((it) => it.trim())
-    return { answer, element: h("fieldset", {}, h("legend", {}, text), ...rows, own) }
+    return { answer, element: h("fieldset", {}, h("legend", {}, text), ...rows, !closed && own) }
   })
   const buttons = h("div", "buttons", h("button", "primary", "Answer"), button("Dismiss", "danger", () => reply({ reject: "" })))
   return form("stack", () => reply({ answers: parts.map((it) => it.answer()) }), ...parts.map((it) => it.element), buttons)

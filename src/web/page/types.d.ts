@@ -21,7 +21,7 @@ interface Entry {
 interface About { name: string, place: string, parent: string | null, undone_from: string | null }
 interface Page { entries: Entry[], older: string | null }
 
-interface Question { header: string, text: string, multiple: boolean, options: { label: string, description: string }[] }
+interface Question { header: string, text: string, multiple: boolean, closed: boolean, options: { label: string, description: string }[] }
 interface Asking {
   id: string, helper: string | null, questions?: Question[]
   tool?: string, target?: string, always?: string, diff?: Diff | null
