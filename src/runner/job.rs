@@ -103,6 +103,11 @@ impl Job {
         !matches!(self.task, Task::Context(_) | Task::Configure)
     }
 
+    /// Whether it means the turn that is the last one now, and so must not be done later.
+    pub fn rewinds(&self) -> bool {
+        matches!(self.task, Task::Undo | Task::Redo)
+    }
+
     /// A line for a list of the queue.
     pub fn label(&self) -> String {
         match &self.task {

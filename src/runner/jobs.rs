@@ -59,7 +59,7 @@ impl Jobs {
 impl Core {
     pub fn enqueue(&mut self, job: Job) -> Result<JobId> {
         // After a wait, the last turn would be another than the one that the user saw.
-        if matches!(job.task, Task::Undo | Task::Redo) {
+        if job.rewinds() {
             if self.modes.holds(&job) {
                 fail!("the session is in use at the desk; take it over first");
             }

@@ -175,6 +175,9 @@ fn retry(site: &Site, id: &SessionId, failed: JobId) -> Result<()> {
         let Some((before, _)) = web.failures.get(&failed).filter(|it| it.0.session.id == session.id) else {
             return Ok(());
         };
+        if before.rewinds() {
+            fail!("the session may have changed since; dismiss this, and ask for it anew");
+        }
         let mut again = job(session, before.task.clone());
         again.settings = before.settings.clone();
         core.enqueue(again)?;

@@ -109,7 +109,7 @@ fn standing(web: &Web, core: &Core, id: &SessionId) -> Value {
         "requests": requests.map(view::request).collect::<Value>(),
         "helpers": helpers.map(|it| json!([it.session.id, it.session.name])).collect::<Value>(),
         "queue": waiting.iter().take(MOST_QUEUED_SHOWN).map(|(id, job)| view::queued(core, *id, job)).collect::<Value>(),
-        "failures": failures.map(|(id, (job, why))| json!({"id": id, "label": job.label(), "why": why})).collect::<Value>(),
+        "failures": failures.map(|(id, (job, why))| json!({"id": id, "label": job.label(), "why": why, "can_retry": !job.rewinds()})).collect::<Value>(),
     })
 }
 

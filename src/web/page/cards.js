@@ -55,8 +55,9 @@ export function drawQueued({ id, label, why, can_hurry }, act) {
 }
 
 /** @param {Failure} failure @param {Act} act */
-export function drawFailure({ id, label, why }, act) {
-  const buttons = h("div", "buttons", button("Try again", "", () => act({ retry: id })), button("Dismiss", "", () => act({ dismiss: id })))
+export function drawFailure({ id, label, why, can_retry }, act) {
+  const retry = can_retry && button("Try again", "", () => act({ retry: id }))
+  const buttons = h("div", "buttons", retry, button("Dismiss", "", () => act({ dismiss: id })))
   return h("section", "card failure", h("h2", {}, `Failed: ${label}`), h("p", {}, why), buttons)
 }
 

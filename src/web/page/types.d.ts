@@ -27,7 +27,7 @@ interface Asking {
   tool?: string, target?: string, always?: string, diff?: Diff | null
 }
 interface Queued { id: number, label: string, why: string, can_hurry: boolean }
-interface Failure { id: number, label: string, why: string }
+interface Failure { id: number, label: string, why: string, can_retry: boolean }
 
 interface Growth { from: number, blocks: string[] }
 interface Live { step: string, text: Growth, reasoning: Growth }
