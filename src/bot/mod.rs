@@ -64,8 +64,8 @@ pub struct Bot {
     retrying: HashSet<SessionId>,
     /// Those that a chat is killing, whose end is no news.
     killed: HashSet<SessionId>,
-    /// Those that have been told that nothing can be stored.
-    stalled: HashSet<Place>,
+    /// Why nothing can be stored, and who has been told.
+    stall: Option<(Error, HashSet<Place>)>,
 }
 
 impl Bot {
@@ -88,13 +88,24 @@ impl Bot {
             summaries: summaries::Summaries::default(),
             retrying: HashSet::new(),
             killed: HashSet::new(),
-            stalled: HashSet::new(),
+            stall: None,
         };
         access::Paired::read()?;
         bot.greet_conversations(core);
         bot.meet_node_trio(core);
         bot.start_polling(core);
         Ok(bot)
+    }
+
+    /// Once for each place. The outbox sends only what is stored, so this goes past it.
+    fn tell_stall(&mut self, place: Place) {
+        let Some((why, told)) = &mut self.stall else { return };
+        let words = format!("⚠️ All work waits until it can be stored: {why}").into();
+        if told.insert(place) && self.may_write(&access::Paired::now(), place.chat) {
+            let (api, place) = (self.settings.api.clone(), Place { chat: self.chats.current_id(place.chat), ..place });
+            // The log and the status say it too.
+            let _ = crate::threads::try_spawn(move || drop(api.send_message(place, &words, &SendOptions::default())));
+        }
     }
 }
 
@@ -148,19 +159,12 @@ impl FrontEnd for Bot {
         gateway::ROUTES
     }
 
-    /// The outbox sends only what is stored, so this goes past it.
     fn note_stall(&mut self, why: Option<&Error>) {
-        let Some(why) = why else { return self.stalled.clear() };
-        let waiting = self.inbox.places().chain(self.outbox.places());
-        for place in waiting.filter(|it| self.stalled.insert(*it)).collect::<Vec<_>>() {
-            if self.may_write(&access::Paired::now(), place.chat) {
-                let (api, place) =
-                    (self.settings.api.clone(), Place { chat: self.chats.current_id(place.chat), ..place });
-                let words = format!("⚠️ All work waits until it can be stored: {why}").into();
-                // The log and the status say it too.
-                let _ =
-                    crate::threads::try_spawn(move || drop(api.send_message(place, &words, &SendOptions::default())));
-            }
+        let Some(why) = why else { return self.stall = None };
+        self.stall.get_or_insert_with(|| (why.clone(), HashSet::new()));
+        let asked = self.inbox.places().chain(self.errands.table.values().map(|it| it.place));
+        for place in asked.chain(self.parcels.places()).chain(self.outbox.places()).collect::<Vec<_>>() {
+            self.tell_stall(place);
         }
     }
 

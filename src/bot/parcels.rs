@@ -135,6 +135,11 @@ impl Parcels {
         batch.take(&mut self.kept);
     }
 
+    /// Where one is due.
+    pub fn places(&self) -> impl Iterator<Item = Place> {
+        self.table.values().filter(|it| it.held_for.is_none()).filter_map(|it| it.place)
+    }
+
     pub fn is_working(&self) -> bool {
         !self.opening.is_empty()
     }

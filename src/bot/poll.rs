@@ -11,15 +11,17 @@ use super::access::{CODE_LIFE, Paired};
 use super::commands::{self, Typed};
 use super::outbox::Post;
 use super::{Bot, Settings};
+use crate::channel::{self, RecvTimeoutError};
 use crate::error::{self, Result};
 use crate::runner::{Core, Health, Line};
-use crate::telegram::{ChatKind, Error, Message, SendOptions, Update, User, UserId};
+use crate::telegram::{ChatKind, Error, Message, Place, SendOptions, Update, User, UserId};
 use crate::{config, log, threads};
 
 const WAIT: Duration = Duration::from_secs(30);
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 const CONFLICT_PAUSE: Duration = Duration::from_secs(60);
+const STALL_LOOK: Duration = Duration::from_secs(1);
 const MOST_GUESSES: u32 = 5;
 const MOST_STRANGERS: usize = 1000;
 
@@ -156,13 +158,33 @@ impl Poller {
         }
         let paired = self.await_pairings();
         // After a panic the batch is confirmed all the same, or it would come again for ever.
-        let _ = self.line.call(move |bot, core| bot.take_updates(core, updates, &paired, cursor, is_behind));
+        let (done, stored) = channel::new::<()>();
+        self.line.post(move |bot, core| {
+            core.after_commit(Box::new(move || drop(done)));
+            bot.take_updates(core, updates, &paired, cursor, is_behind);
+        });
+        while stored.recv_timeout(STALL_LOOK) == Err(RecvTimeoutError::Timeout) {
+            self.warn_writers(offset);
+        }
         while let Err(error) = self.line.remote.flush() {
             log::error(error.to_string());
             thread::sleep(LONGEST_PAUSE);
         }
         self.cursor = Some(cursor);
         Ok(())
+    }
+
+    /// While nothing can be stored, looks at what is waiting without confirming any of it.
+    fn warn_writers(&self, offset: Option<i64>) {
+        // The next look tries again.
+        let updates = self.settings.api.get_updates(offset, Duration::ZERO).unwrap_or_default();
+        let place = |it: Update| Some(it.message.or(it.callback_query.and_then(|tap| tap.message))?.place());
+        let places: Vec<_> = updates.into_iter().filter_map(place).collect();
+        self.line.post(move |bot, _| {
+            for place in places {
+                bot.tell_stall(Place { chat: bot.chats.first_id(place.chat), ..place });
+            }
+        });
     }
 
     /// Without them, the owner's messages would be dropped as a stranger's.

@@ -99,7 +99,8 @@ impl Core {
         }));
     }
 
-    pub(super) fn after_commit(&mut self, effect: Effect) {
+    /// It runs on the loop, so it must not block.
+    pub fn after_commit(&mut self, effect: Effect) {
         self.effects.push(effect);
     }
 

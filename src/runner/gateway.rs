@@ -81,13 +81,8 @@ fn answer(
     let Route(_, run) = route.ok_or_else(|| Response::text(404, "the runner has no such route"))?;
     let body = request.body(BODY_LIMIT)?;
     let is_status = request.path() == STATUS;
-    let run = || if is_status { run(remote, &body) } else { check_storage(remote).and_then(|()| run(remote, &body)) };
+    let run = || if is_status { run(remote, &body) } else { remote.check_storage().and_then(|()| run(remote, &body)) };
     guarded(run).map(|reply| Response::json(&reply)).map_err(Response::of_error)
-}
-
-/// A call that waited for room would take effect long after its caller had given up.
-fn check_storage(remote: &Remote) -> Result<()> {
-    remote.ask(false, |hub| hub.trouble.clone())?.map_or(Ok(()), Err)
 }
 
 fn change_modes(remote: &Remote, body: &[u8]) -> Result<Value> {

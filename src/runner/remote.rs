@@ -66,6 +66,12 @@ impl Remote {
         let _ = waiting.recv();
     }
 
+    /// Comes before a call, which would wait for room and take effect long after its caller had given up.
+    pub fn check_storage(&self) -> Result<()> {
+        let trouble = self.ask(false, |hub| hub.trouble.clone())?;
+        trouble.map_or(Ok(()), |why| Err(Error::failed(format!("all work waits until it can be stored: {why}"))))
+    }
+
     /// Makes all that is stored outlive a power cut.
     pub fn flush(&self) -> Result<()> {
         Journal::flush(&super::journal_path())
@@ -87,6 +93,11 @@ impl<F: FrontEnd> Line<F> {
     /// Runs on the loop, and returns once what it changed is stored.
     pub fn call<R: Send + 'static>(&self, intent: impl FnOnce(&mut F, &mut Core) -> R + Send + 'static) -> Result<R> {
         self.remote.ask(true, |hub| hub.with(intent))?
+    }
+
+    /// Only reads, and so is answered also while nothing can be stored.
+    pub fn peek<R: Send + 'static>(&self, look: impl FnOnce(&F) -> R + Send + 'static) -> Result<R> {
+        self.remote.ask(false, |hub| hub.with(|front: &mut F, _| look(front)))?
     }
 }
 

@@ -131,10 +131,10 @@ impl Live {
 /// Returns when the session, or the list, is no longer as it was seen, or after a while.
 pub fn await_change(site: &Site, session: Option<SessionId>, seen: Stamp) -> Result<()> {
     let (_waiting, woken) = channel::new();
-    site.line.call(move |web, core| {
+    site.line.post(move |web, core| {
         web.live.watchers.push(Watcher { session, seen, until: core.now + POLL_PATIENCE, _waiting });
-    })?;
+    });
     // Nothing is ever sent.
     let _ = woken.recv();
-    Ok(())
+    site.line.remote.check_storage()
 }

@@ -127,6 +127,11 @@ impl FrontEnd for Web {
         }
     }
 
+    /// Has the open pages ask, and be told why.
+    fn note_stall(&mut self, _: Option<&Error>) {
+        self.live.touch_all();
+    }
+
     fn routes(&self) -> &'static [Route] {
         &[Route(ON, turn_on), Route(OFF, turn_off)]
     }

@@ -137,7 +137,7 @@ impl Site {
         self.admit(request, address)?;
         let (_, run) = ROUTES.iter().find(|it| it.0 == name).ok_or_else(not_found)?;
         let body = request.body(BODY_LIMIT)?;
-        let reply = guarded(|| run(self, &body));
+        let reply = self.line.remote.check_storage().and_then(|()| guarded(|| run(self, &body)));
         // A long poll may have outlasted its login.
         self.admit(request, address)?;
         Ok(Response::json(&reply.map_err(Response::of_error)?))
@@ -156,7 +156,7 @@ impl Site {
 
     /// Without the bot, nobody is.
     fn is_allowed(&self, telegram_user: i64) -> bool {
-        self.line.remote.line().call(move |bot: &mut Bot, _| bot.admits_to_app(UserId(telegram_user))) == Ok(true)
+        self.line.remote.line().peek(move |bot: &Bot| bot.admits_to_app(UserId(telegram_user))) == Ok(true)
     }
 
     fn sign_in(&self, request: &mut Request, address: &Address) -> Outcome {

@@ -6,7 +6,7 @@ use std::net::TcpStream;
 use serde_json::{Value, json};
 
 use crate::support::http::Request as Message;
-use crate::support::{Generation, Sandbox, free_port, wait_until};
+use crate::support::{Generation, Run, Sandbox, free_port, wait_until};
 
 /// One raw exchange, since a client library would not send these headers.
 fn exchange(port: u16, line: &str, headers: &[(&str, &str)], body: &str) -> String {
@@ -31,13 +31,24 @@ fn post(port: u16, route: &str, headers: &[(&str, &str)], body: Value) -> String
 
 /// Runs `agentp web`, and gives the port and the code of its link.
 fn invite(sandbox: &Sandbox) -> (u16, Value) {
-    let link = sandbox.run("agentp", &["web"]).text();
+    link_of(sandbox.run("agentp", &["web"]))
+}
+
+fn link_of(web: Run) -> (u16, Value) {
+    let link = web.text();
     let (port, code) = link.trim_end().strip_prefix("http://127.0.0.1:").unwrap().split_once("/#code=").unwrap();
     (port.parse().unwrap(), json!({"code": code}))
 }
 
 fn cookie_of(reply: &str) -> &str {
     reply.lines().find_map(|it| it.strip_prefix("Set-Cookie: ")).unwrap().split(';').next().unwrap()
+}
+
+/// Takes a run of `agentp web`, and gives a way to ask for a route.
+pub fn signed_in(web: Run) -> impl Fn(&str) -> String {
+    let (port, code) = link_of(web);
+    let welcome = post(port, "sign-in", &[], code);
+    move |route| post(port, route, &[("Cookie", cookie_of(&welcome))], json!({}))
 }
 
 #[test]

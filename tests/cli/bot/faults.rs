@@ -55,15 +55,19 @@ fn a_full_disk_and_damaged_state_are_named_and_lose_nothing() {
     let bridge = Bridge::shared(Generation::Two);
     let (app, chat) = bridge.connected();
     let (script, refused) = (app.script([say("Stored.")]), app.script([say("No.")]));
+    let page = crate::web_access::signed_in(bridge.tool("agentp", &["web"]));
     limit_files(bridge.pid(), 0);
     let asked = chat.say(&script.prompt);
     wait_until("the chat to be told", || !chat.shown("All work waits until it can be stored: cannot write").is_empty());
+    let later = bridge.chat(2).ask("/help flush", "All work waits");
+    assert!(page("home").contains("all work waits until it can be stored: cannot write"));
     bridge.tool("agentp", &["runner", "status"]).stdout_has("make room").success();
     bridge.run(&app, "agentp", &["runner", "mode", "yolo"]).failure("make room");
     bridge.run(&app, "agentp", &["--tg", &refused.prompt]).failure("make room");
     assert!(script.calls().is_empty());
     limit_files(bridge.pid(), libc::RLIM_INFINITY);
     chat.expect(&asked, "Stored.");
+    bridge.chat(2).expect(&later, "/flush");
     chat.ask("/status", "Modes: default permissions");
     assert_eq!((script.calls().len(), chat.shown("All work waits").len()), (1, 1));
 
