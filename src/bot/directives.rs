@@ -222,6 +222,12 @@ mod tests {
         assert!(run(&api, None, found).is_empty());
     }
 
+    #[test]
+    fn no_file_moves_without_a_project_to_stay_in() {
+        let effects = run(&Api::new("http://127.0.0.1:9", "1:a").unwrap(), None, extract(UPLOAD).1);
+        assert!(matches!(&effects[..], [Effect::Failed(why)] if why.message.contains("project is not known")));
+    }
+
     proptest! {
         #![proptest_config(crate::seeded())]
 

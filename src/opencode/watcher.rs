@@ -69,9 +69,34 @@ fn each_datum(stream: impl Read, mut take: impl FnMut(&[u8])) {
 
 #[cfg(test)]
 mod tests {
-    use std::io::Read;
+    use std::io::Write;
+    use std::net::TcpListener;
 
     use proptest::prelude::*;
+
+    use super::*;
+    use crate::opencode::Endpoint;
+    use crate::opencode::wire::Wire;
+
+    #[test]
+    fn a_streams_patience_is_for_one_silence_and_no_total() {
+        const PATIENCE: Duration = Duration::from_secs(2);
+        let socket = TcpListener::bind("127.0.0.1:0").unwrap();
+        let endpoint = Endpoint { url: format!("http://{}", socket.local_addr().unwrap()), ..Endpoint::default() };
+        let server = std::thread::spawn(move || {
+            let mut client = socket.accept().unwrap().0;
+            assert!(BufReader::new(&client).lines().any(|it| it.unwrap().is_empty()));
+            client.write_all(b"HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n").unwrap();
+            client
+        });
+        let response = Wire::new(endpoint, "").send("GET", "/event", None, PATIENCE).unwrap();
+        // The reader is the one that takes its time, so none of its reads has to wait.
+        std::thread::sleep(PATIENCE + PATIENCE / 10);
+        server.join().unwrap().write_all(b"data: late\n").unwrap();
+        let mut seen = Vec::new();
+        each_datum(response.into_reader(), |datum| seen.extend_from_slice(datum));
+        assert_eq!(seen, b"late");
+    }
 
     proptest! {
         #![proptest_config(crate::seeded())]
@@ -82,7 +107,7 @@ mod tests {
             stream.push_str("data: unfinished");
             let (head, tail) = stream.as_bytes().split_at(cut.index(stream.len()));
             let mut seen = Vec::new();
-            super::each_datum(head.chain(tail), |datum| seen.push(String::from_utf8(datum.to_vec()).unwrap()));
+            each_datum(head.chain(tail), |datum| seen.push(String::from_utf8(datum.to_vec()).unwrap()));
             prop_assert_eq!(seen, data);
         }
     }

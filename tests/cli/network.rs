@@ -51,15 +51,26 @@ fn a_prompt_whose_receipt_is_lost_runs_once(generation: Generation) {
     assert_eq!(script.calls().len(), 1);
 }
 
-/// Both at once, since agentp waits half a minute for the start.
+/// All at once, since agentp waits half a minute for the start.
 #[test]
-fn a_prompt_that_is_accepted_and_never_starts_is_reported() {
+fn a_prompt_that_never_starts_is_reported_and_a_silent_turn_outlasts_it() {
+    let gate = Gate::default();
+    let slow = [Generation::One, Generation::Two].map(|generation| {
+        let app = Sandbox::shared(generation).new_project();
+        let script = app.script([gate.hold().and(shell("touch late")), say("At last.")]);
+        app.agentp(&["--yolo", &script.prompt]).stdout("At last.\n").spawn()
+    });
+    gate.await_arrivals(2);
     let calls = [Generation::One, Generation::Two].map(behind_proxy).map(|(app, proxy)| {
         proxy.always("/prompt", Fault::Answer(200, "{}".into()));
         (through(&proxy, &app, &["hi"]).stderr_has("never started").spawn(), proxy)
     });
     for (call, _proxy) in calls {
         call.status(1);
+    }
+    gate.open();
+    for call in slow {
+        call.success();
     }
 }
 

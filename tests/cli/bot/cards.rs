@@ -97,6 +97,10 @@ fn questions_take_taps_and_words(generation: Generation) {
     let record = chat.watch(&colours, |it| it.buttons.is_empty());
     assert!(record.text.ends_with("✔️ Answered from Telegram") && !record.text.contains("Recent context"), "{record}");
     chat.watch(&name, |it| it.buttons.is_empty() && it.text.contains("✍️ Your answer: aaa"));
+
+    let unwanted = chat.ask(&app.script([ask(&[("Again?", &["Yes"], false)])]).prompt, "⚪ 1. Yes");
+    chat.say("/reject");
+    chat.expect(&unwanted, "refused, which ended the turn");
     assert_eq!(bridge.telegram.refusals(), [""; 0]);
 }
 

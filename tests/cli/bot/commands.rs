@@ -157,6 +157,7 @@ fn projects_have_one_owner() {
     first.ask("/server owned", "matches 2 servers");
     first.ask("/servers switch my app", &format!("Connected to {} at", one.directory()));
     second.ask("/server My App", "/server --force");
+    second.ask("/resurrect My App", "/server --force");
     let list = second.ask("/servers", "(alive)");
     assert_eq!(list.labels(), ["· My App", "🔌 my app 2"]);
     second.tap(&list, "my app 2");
