@@ -16,7 +16,7 @@ use crate::launch::{self, Launched, Plan, Stop, find, worktree};
 use crate::opencode::{Settings, catalog};
 use crate::project::{self, Target, machines, registry};
 use crate::runner::control;
-use crate::{config, process, text};
+use crate::{config, process, text, web};
 
 const MODEL: Flag = Flag::new("model", "PROVIDER/MODEL", "Use this model").short('m');
 const AGENT: Flag = Flag::new("agent", "NAME", "Use this agent");
@@ -80,7 +80,8 @@ fn plan(parsed: &Parsed) -> Result<Plan> {
         mcp: parsed.values(&MCP).map(String::from).collect(),
         worktree: parsed.value(&WORKTREE).map(String::from),
         wants_tab: !parsed.has(&NO_ATTACH),
-        is_watched: control::running()?.is_some_and(|it| it.mode.has_token),
+        is_watched: control::running()?
+            .is_some_and(|it| it.mode.has_token || matches!(web::address::stored(), Ok(Some(_)))),
         before_prompt: parsed.has(&YOLO).then(|| Box::new(modes::make_yolo) as _),
         stop: Stop::default(),
         prompt: Input::new(is_piped).prompt(if is_piped { "" } else { &words }, &[])?,

@@ -255,6 +255,12 @@ fn without_tmux_the_work_outlives_the_launcher(generation: Generation) {
     app.shell("git worktree remove .worktrees/b").success();
     home.agentp(&["kill", ids[1].as_str().unwrap()]).stdout_has("Killed").success();
 
+    home.agentp(&["web"]).text();
+    let script = app.script([say("Done.")]);
+    app.agentp(&["wait", &id_of(launcher(&app, &[&script.prompt]))]).text();
+    assert!(script.calls()[0].offers("question"), "the page could answer one");
+    home.agentp(&["web", "off"]).text();
+
     let chat = Chat::on(&sandbox.telegram, 7);
     let hello = chat.say("/help");
     let script = app.script([say("FOR-THE-PHONE")]);
