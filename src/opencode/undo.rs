@@ -8,7 +8,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use super::changes::{self, FileChange, FileStatus, LastTurn};
 use super::{Generation, Item, MessageId, Server, Session, history};
 use crate::error::{Context, Error, Result, fail};
-use crate::{git, patch};
+use crate::{git, patch, text};
 
 /// What `undo` would do now.
 pub struct Preview {
@@ -17,6 +17,14 @@ pub struct Preview {
     /// The paths of those that are no longer as the turn left them. The undo would lose that later work too.
     /// On another machine none can be checked, so all are listed.
     pub changed_since: Vec<String>,
+}
+
+impl Preview {
+    /// Differs as soon as an undo would do something else.
+    pub fn fingerprint(&self) -> String {
+        let Preview { prompt, files, changed_since } = self;
+        text::short_id(&format!("{prompt}{changed_since:?}{:?}", files.iter().map(|it| &it.patch).collect::<Vec<_>>()))
+    }
 }
 
 pub fn preview(server: &Server, session: &Session) -> Result<Preview> {

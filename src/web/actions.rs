@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::requests::Site;
 use super::{MOST_RECEIPTS, NAME, Web, home, keep_newest, session};
 use crate::error::{Context, Error, Result, fail};
-use crate::opencode::{Asks, Attachment, Reply, RequestId, Server, SessionId, catalog, pending};
+use crate::opencode::{Asks, Attachment, Reply, RequestId, Server, SessionId, catalog, pending, undo};
 use crate::project::{Connection, ProjectSession};
 use crate::runner::{Core, Job, JobId, Task, gateway};
 use crate::{launch, log, process, text};
@@ -32,7 +32,8 @@ struct Order {
 enum Action {
     Stop,
     Compact,
-    Undo,
+    /// With the fingerprint of what the user was shown.
+    Undo(String),
     Redo,
     Delete,
     Rename(String),
@@ -127,7 +128,7 @@ pub fn act(site: &Site, body: &[u8]) -> Result<Value> {
     match action {
         Action::Stop => site.line.remote.stop(&locate()?.0).map(drop),
         Action::Compact => enqueue(site, job(resume(site, &id)?.0, Task::Compact)),
-        Action::Undo => rewind(site, &id, Task::Undo),
+        Action::Undo(shown) => undo_as_shown(site, &id, &shown),
         Action::Redo => rewind(site, &id, Task::Redo),
         Action::Delete => delete(site, &id),
         Action::Rename(title) if title.trim().is_empty() => fail!("the name is empty; type one"),
@@ -150,6 +151,14 @@ pub fn act(site: &Site, body: &[u8]) -> Result<Value> {
 
 fn enqueue(site: &Site, job: Job) -> Result<()> {
     change(site, |_, core| core.enqueue(job).map(drop))
+}
+
+fn undo_as_shown(site: &Site, id: &SessionId, shown: &str) -> Result<()> {
+    let server = resume(site, id)?.1;
+    if undo::preview(&server, &server.session(id)?)?.fingerprint() != shown {
+        fail!("things have changed since this was shown, so nothing was undone; close it and look again");
+    }
+    rewind(site, id, Task::Undo)
 }
 
 fn rewind(site: &Site, id: &SessionId, task: Task) -> Result<()> {

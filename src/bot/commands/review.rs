@@ -85,9 +85,8 @@ pub fn undo(visit: &Visit, arguments: &str) -> Result<Ending> {
     let session = visit.session()?;
     let server = visit.server(&session)?;
     visit.refuse_if_busy(&session)?;
-    let undo::Preview { prompt, files, changed_since } = undo::preview(&server, &server.session(&session.id)?)?;
-    let shown =
-        text::short_id(&format!("{prompt}{changed_since:?}{:?}", files.iter().map(|it| &it.patch).collect::<Vec<_>>()));
+    let preview = undo::preview(&server, &server.session(&session.id)?)?;
+    let (shown, undo::Preview { prompt, files, changed_since }) = (preview.fingerprint(), preview);
     let turn = text::one_line(prompt.strip_prefix(prompt::PREFIX).unwrap_or(&prompt), 80);
     match after_keyword(arguments, CONFIRMED) {
         Some(confirmed) if confirmed != shown => {

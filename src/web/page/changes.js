@@ -68,17 +68,17 @@ export function showChanges(session, signal) {
   load()
 }
 
-/** The session's view shows how it goes. @param {string} session @param {string} action */
+/** The session's view shows how it goes. @param {string} session @param {string | object} action */
 const rewind = (session, action) => () => actOn(session)(action).then(() => (location.hash = `#/${session}`))
 
 /** @param {string} session */
 export async function askUndo(session) {
   /** @type {UndoPreview} */
-  const { prompt, files, changed_since } = await call("undo-preview", { session })
+  const { prompt, files, changed_since, fingerprint } = await call("undo-preview", { session })
   const rows = files.map((it) => h("li", {}, h("code", {}, it), changed_since.includes(it) && h("span", "tag failed", "changed since")))
   const effect = h("p", {}, `“${prompt}” is taken back. ${files.length ? "These files are restored:" : "No files are restored."}`)
   const warning = changed_since.length > 0 && h("p", "problem", "Edits made to the marked files after that turn are lost too.")
-  confirmFirst("Undo the last turn?", warning ? "Undo anyway" : "Undo", rewind(session, "undo"), effect, h("ul", "paths", ...rows), warning)
+  confirmFirst("Undo the last turn?", warning ? "Undo anyway" : "Undo", rewind(session, { undo: fingerprint }), effect, h("ul", "paths", ...rows), warning)
 }
 
 /** @param {string} session */

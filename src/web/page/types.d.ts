@@ -41,7 +41,7 @@ interface Todo { content: string, status: string }
 interface Facts { agent: string | null, model: string | null, context: string, percent: number | null, cost: number, todos: Todo[] }
 interface FileChange { path: string, additions: number, deletions: number, status: string, diff: Diff | null }
 interface Changes { name: string, is_undone: boolean, files: FileChange[] }
-interface UndoPreview { prompt: string, files: string[], changed_since: string[] }
+interface UndoPreview { prompt: string, files: string[], changed_since: string[], fingerprint: string }
 
 type Child = Node | string | null | undefined | false
 /** Does one of the actions in `actions.rs` to a session. */
