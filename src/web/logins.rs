@@ -18,6 +18,9 @@ struct Logins {
     open: Vec<Login>,
     /// When all were last revoked.
     revoked: u64,
+    /// How often.
+    #[serde(default)]
+    revocations: u64,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -26,6 +29,14 @@ pub(super) struct Login {
     began: u64,
     /// In the Mini App, whom Telegram vouched for.
     pub telegram_user: Option<i64>,
+}
+
+/// When a proof was made.
+pub(super) enum Proven {
+    /// For our own links, which need no clock: after so many revocations.
+    After(u64),
+    /// By Telegram, for one of its users.
+    At { time: u64, telegram_user: i64 },
 }
 
 impl Stored for Logins {
@@ -45,17 +56,29 @@ fn read() -> Result<Logins> {
 /// Gives how many there were. Links and Mini App openings from before stop working too.
 pub fn revoke_all() -> Result<usize> {
     let _writing = Lock::wait("web-logins")?;
-    let count = read()?.open.len();
-    store::write(&path(), &Logins { open: Vec::new(), revoked: text::now_ms() }).map(|()| count)
+    let Logins { open, revocations, .. } = read()?;
+    let none = Logins { open: Vec::new(), revoked: text::now_ms(), revocations: revocations + 1 };
+    store::write(&path(), &none).map(|()| open.len())
 }
 
-/// Gives a new token for a proof that was made at this time, unless that was before the last revocation.
-pub(super) fn add(proven: u64, telegram_user: Option<i64>) -> Result<Option<String>> {
+pub(super) fn revocations() -> Result<u64> {
+    Ok(read()?.revocations)
+}
+
+/// Gives a new token, unless the proof was made before the last revocation.
+pub(super) fn add(proven: Proven) -> Result<Option<String>> {
     let _writing = Lock::wait("web-logins")?;
     let (mut logins, token) = (read()?, text::random_word(40));
-    if proven < logins.revoked {
-        return Ok(None);
+    // The clock has been set back, and all that is known of the revocation is that it is past.
+    if logins.revoked > text::now_ms() {
+        logins.revoked = text::now_ms();
+        store::write(&path(), &logins)?;
     }
+    let telegram_user = match proven {
+        Proven::After(revocations) if revocations == logins.revocations => None,
+        Proven::At { time, telegram_user } if time >= logins.revoked => Some(telegram_user),
+        _ => return Ok(None),
+    };
     // Each opening of the Mini App signs in, which must not push the browsers out.
     let first_to_go = logins.open.iter().position(|it| it.telegram_user.is_some()).unwrap_or(0);
     if logins.open.len() >= MOST {

@@ -140,7 +140,7 @@ impl FrontEnd for Web {
 fn turn_on(remote: &Remote, body: &[u8]) -> Result<Value> {
     let wanted: Address = gateway::read(body)?;
     let site = remote.line().call(|web: &mut Web, core| web.listen(core, wanted).inspect(|_| web.tell_bot(core)))??;
-    Ok(json!(site.invite()))
+    Ok(json!(site.invite()?))
 }
 
 fn turn_off(remote: &Remote, _: &[u8]) -> Result<Value> {

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::address::Address;
+use super::logins::Proven;
 use super::{Web, actions, home, logins, mini_app, session};
 use crate::bot::Bot;
 use crate::error::Result;
@@ -69,8 +70,8 @@ pub struct Site {
 
 #[derive(Default)]
 struct Door {
-    /// The unused codes, and when each was made.
-    codes: Vec<(String, u64)>,
+    /// The unused codes, when each was made, and after how many revocations.
+    codes: Vec<(String, u64, u64)>,
     wrong_guesses: Vec<u64>,
 }
 
@@ -97,11 +98,11 @@ impl Site {
     }
 
     /// The code follows a `#`, so that no log has it and no link preview uses it up.
-    pub fn invite(&self) -> String {
+    pub fn invite(&self) -> Result<String> {
         let (code, mut door) = (text::random_word(26), lock(&self.door));
-        door.codes.push((code.clone(), text::now_ms()));
+        door.codes.push((code.clone(), text::now_ms(), logins::revocations()?));
         door.wrong_guesses.clear();
-        format!("{}/#code={code}", self.address().url())
+        Ok(format!("{}/#code={code}", self.address().url()))
     }
 
     pub fn answer(&self, request: &mut Request) -> Response {
@@ -162,24 +163,27 @@ impl Site {
     fn sign_in(&self, request: &mut Request, address: &Address) -> Outcome {
         let (proof, now) = (gateway::read(&request.body(SIGN_IN_LIMIT)?).map_err(Response::of_error)?, text::now_ms());
         let mut door = lock(&self.door);
-        door.wrong_guesses.retain(|at| at + 60_000 > now);
-        door.codes.retain(|(_, made)| made + CODE_LIFETIME_MS > now);
+        door.wrong_guesses.retain(|at| now.abs_diff(*at) < 60_000);
+        door.codes.retain(|(_, made, _)| now.abs_diff(*made) < CODE_LIFETIME_MS);
         if door.wrong_guesses.len() >= MOST_GUESSES_A_MINUTE {
             return Err(Response::text(429, "there were too many wrong tries; wait a minute"));
         }
         let (proven, why_not) = match &proof {
             Proof::Code(code) => {
                 let found = door.codes.iter().position(|it| text::is_same_secret(&it.0, code));
-                (found.map(|at| (door.codes.remove(at).1, None)), "this link has been used, or is too old")
+                (found.map(|at| Proven::After(door.codes.remove(at).2)), "this link has been used, or is too old")
             }
             Proof::InitData(data) => {
                 let token = config::get(config::BOT_TOKEN).filter(|_| address.is_secure());
                 let opening = token.and_then(|it| mini_app::verify(data, it.trim(), now));
                 let allowed = opening.filter(|it| self.is_allowed(it.user));
-                (allowed.map(|it| (it.at, Some(it.user))), "the bot does not know you, or this was opened too long ago")
+                (
+                    allowed.map(|it| Proven::At { time: it.at, telegram_user: it.user }),
+                    "the bot does not know you, or this was opened too long ago",
+                )
             }
         };
-        let token = proven.map(|(at, user)| logins::add(at, user)).transpose().map_err(Response::of_error)?.flatten();
+        let token = proven.map(logins::add).transpose().map_err(Response::of_error)?.flatten();
         let Some(token) = token else {
             door.wrong_guesses.push(now);
             return Err(Response::text(401, why_not));

@@ -85,7 +85,13 @@ fn a_link_signs_in_once_until_logout_or_off() {
     agentp(&["web", "logout"]);
     assert_eq!([&*home(&[cookie]), status(&post(port, "sign-in", &[], unused))], ["401", "401"]);
 
+    // As if the clock had been set back by a day since.
+    let path = sandbox.home.join(".local/state/agentp/web/logins.json");
+    let mut logins: Value = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
+    logins["revoked"] = json!(logins["revoked"].as_u64().unwrap() + 24 * 3_600_000);
+    std::fs::write(path, logins.to_string()).unwrap();
     let welcome = post(port, "sign-in", &[], invite(&sandbox).1);
+    assert_eq!(home(&[("Cookie", cookie_of(&welcome))]), "200");
     agentp(&["web", "off"]);
     assert!(TcpStream::connect(("127.0.0.1", port)).is_err());
     agentp(&["runner", "stop"]);
