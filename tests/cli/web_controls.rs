@@ -1,8 +1,8 @@
-//! The page's controls under a mouse, on a slow network and beside another tab.
+//! The page's controls under a mouse and a finger, on a slow network and beside another tab.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::support::{Browser, Project};
+use crate::support::{Browser, Project, poll};
 
 /// Holds the requests to the routes in `held` until `release()`, and fails those in `broken`.
 const NETWORK: &str = "{
@@ -28,7 +28,86 @@ pub fn controls_do_what_they_show(app: &Project, page: &Browser) {
     settings_show_what_was_accepted(page);
     a_failure_shows_in_the_topmost_sheet(page);
     another_tab_cannot_make_a_prompt_look_sent(page, &id);
+    the_history_moves_only_as_it_is_scrolled(page);
+    a_file_can_be_dropped_anywhere(app, page);
+    a_tap_presses_only_what_was_seen(page);
     changes_are_not_shown_under_the_wrong_scope(app, page);
+}
+
+/// Also for the scroll and resize events that those frames bring.
+fn await_frames(page: &Browser) {
+    page.eval("new Promise((resolve) => requestAnimationFrame(() => requestAnimationFrame(resolve)))");
+}
+
+fn middle_of(page: &Browser, selector: &str) -> Value {
+    let area = format!("document.querySelector({}).getBoundingClientRect()", json!(selector));
+    page.eval(&format!("((it) => ({{x: it.x + it.width / 2, y: it.y + it.height / 2}}))({area})"))
+}
+
+/// Returns the id or else the tag of the element that has got the click.
+fn tap(page: &Browser, selector: &str) -> Value {
+    page.eval("window.tapped = null; addEventListener('click', (it) => tapped = it.target.id || it.target.tagName, {capture: true, once: true})");
+    page.send("Input.dispatchTouchEvent", json!({"type": "touchStart", "touchPoints": [middle_of(page, selector)]}));
+    page.send("Input.dispatchTouchEvent", json!({"type": "touchEnd", "touchPoints": []}));
+    poll(|| Some(page.eval("tapped")).filter(Value::is_string)).expect("the tap made no click")
+}
+
+fn the_history_moves_only_as_it_is_scrolled(page: &Browser) {
+    let gap = "((it) => it.scrollHeight - it.clientHeight - it.scrollTop)(document.querySelector('main .scroller'))";
+    page.fill("Message", &format!("tall{}", "\nline".repeat(60)));
+    page.click("Send");
+    page.await_text("echo: tall");
+    page.control("Message", "it.value === '' && document.querySelector('.stop').hidden");
+    page.click("Message");
+    for text in ["a draft\n".repeat(8), "goes on".into()] {
+        page.send("Input.insertText", json!({"text": text}));
+        await_frames(page);
+    }
+    page.control("Message", &format!("it.value.endsWith('goes on') && {gap} < 2"));
+
+    // Text that grows while the view follows the end would undo each such step.
+    let at = middle_of(page, "main .scroller");
+    let step = json!({"type": "mouseWheel", "x": at["x"], "y": at["y"], "deltaX": 0, "deltaY": -12});
+    page.send("Input.dispatchMouseEvent", step);
+    page.click("Jump to the end");
+    page.control("Message", &format!("{gap} < 2"));
+}
+
+fn a_file_can_be_dropped_anywhere(app: &Project, page: &Browser) {
+    app.write("dropped.txt", "text\n");
+    let at = middle_of(page, "main .scroller");
+    let data = json!({"items": [], "files": [app.path.join("dropped.txt")], "dragOperationsMask": 1});
+    for kind in ["dragEnter", "dragOver", "drop"] {
+        page.send("Input.dispatchDragEvent", json!({"type": kind, "x": at["x"], "y": at["y"], "data": data}));
+    }
+    page.click("Remove dropped.txt");
+}
+
+fn a_tap_presses_only_what_was_seen(page: &Browser) {
+    page.resize(true);
+    page.send("Emulation.setTouchEmulationEnabled", json!({"enabled": true}));
+    page.click("Session settings");
+    // The moment for which a new question takes no tap now lasts as long as this test needs.
+    page.send("Animation.setPlaybackRate", json!({"playbackRate": 0}));
+    page.click("Delete");
+    page.control("Delete for good", "true");
+    assert_ne!(tap(page, "dialog:last-of-type .danger"), "BUTTON", "a double tap deletes");
+    page.send("Animation.setPlaybackRate", json!({"playbackRate": 1}));
+    page.click("Cancel");
+    page.await_no_text("Delete for good");
+    assert_eq!(tap(page, ".back"), "DIALOG", "a tap beside a sheet goes through");
+    page.await_no_text("Rename");
+
+    page.eval(NETWORK);
+    page.eval("broken = ['send']");
+    page.click("Send");
+    page.await_text("No connection");
+    assert_eq!(tap(page, "#toast"), "toast", "a tap on a complaint goes through");
+    page.await_no_text("No connection");
+    page.eval("broken = []");
+    page.fill("Message", "");
+    page.send("Emulation.setTouchEmulationEnabled", json!({"enabled": false}));
+    page.resize(false);
 }
 
 fn settings_open_before_the_session_has_loaded(page: &Browser, id: &str) {

@@ -9,8 +9,8 @@ const hasKeyboard = !matchMedia("(pointer: coarse)").matches
 const attached = new Map()
 const newKey = () => crypto.getRandomValues(new Uint32Array(3)).join("-")
 
-/** @param {string} session @param {() => Promise<unknown>} stopTurn @param {() => void} onSent */
-export function composer(session, stopTurn, onSent) {
+/** @param {string} session @param {() => Promise<unknown>} stopTurn @param {() => void} onSent @param {AbortSignal} signal */
+export function composer(session, stopTurn, onSent, signal) {
   const text = h("textarea", { rows: 1, value: drafts.get(session), placeholder: "Message", ariaLabel: "Message" })
   const [picker, chips] = [h("input", { type: "file", multiple: true, hidden: true }), h("div", "chips")]
   // Tells the runner a second try from a new prompt. It is read with its text, since another tab may replace both.
@@ -18,8 +18,11 @@ export function composer(session, stopTurn, onSent) {
   const files = () => attached.get(session) ?? []
 
   const show = () => {
+    // If the composer shrank while its text is measured, the history would scroll.
+    line.style.height = `${line.getBoundingClientRect().height}px`
     text.style.height = "auto"
     text.style.height = `${text.scrollHeight}px`
+    line.style.height = ""
     sync(chips, files().map((it, at) => ({ at, name: it.name })), (it) => it.at, drawChip)
   }
   const changed = () => {
@@ -66,8 +69,9 @@ export function composer(session, stopTurn, onSent) {
   }
   text.onpaste = (event) => event.clipboardData?.getData("text") || attach(event, event.clipboardData?.files)
   picker.onchange = (event) => attach(event, picker.files)
-  element.ondrop = (event) => attach(event, event.dataTransfer?.files)
-  element.ondragover = (event) => event.preventDefault()
+  // Anywhere on the page, since the browser would open a file that just misses the composer.
+  addEventListener("drop", (event) => attach(event, event.dataTransfer?.files), { signal })
+  addEventListener("dragover", (event) => event.dataTransfer?.types.includes("Files") && event.preventDefault(), { signal })
   const appear = () => {
     show()
     if (hasKeyboard) text.focus()

@@ -58,7 +58,10 @@ export function complain(error) {
   place.scrollIntoView({ block: "nearest" })
 }
 
-for (const name of ["pointerdown", "keydown"]) addEventListener(name, () => fill(byId("toast")))
+// Whatever goes away under a finger must wait for the click, or that would press the control beneath it.
+addEventListener("pointerdown", ({ target }) => target === byId("toast") || fill(byId("toast")))
+addEventListener("keydown", () => fill(byId("toast")))
+byId("toast").onclick = () => fill(byId("toast"))
 
 /** Runs one thing at a time for a control, and shows its failure. @param {Element} control @param {() => unknown} work */
 export async function attempt(control, work) {
@@ -111,7 +114,10 @@ export function sheet(title, ...children) {
   const heading = h("header", {}, h("h2", { tabIndex: -1 }, title), iconButton("close", "Close", () => dialog.close()))
   dialog.append(h("div", {}, heading, ...children, h("p", { className: "problem", role: "alert" })))
   dialog.onclose = () => dialog.remove()
-  dialog.addEventListener("pointerdown", (event) => event.target === dialog && dialog.close())
+  // The backdrop. A selection that is dragged out to it ends in a click there too.
+  let beganOutside = false
+  dialog.addEventListener("pointerdown", (event) => (beganOutside = event.target === dialog))
+  dialog.addEventListener("click", (event) => beganOutside && event.target === dialog && dialog.close())
   document.body.append(dialog)
   dialog.showModal()
   return dialog
@@ -128,7 +134,7 @@ export function confirmFirst(title, verb, work, ...children) {
     await work()
     closeSheets()
   }
-  const dialog = sheet(title, ...children, h("div", "buttons", button("Cancel", "", () => dialog.close()), button(verb, "danger", agree)))
+  const dialog = sheet(title, ...children, h("div", "buttons final", button("Cancel", "", () => dialog.close()), button(verb, "danger", agree)))
 }
 
 /** @type {WeakMap<Element, {key: unknown, drawn: string}>} */

@@ -11,6 +11,7 @@ import { dollars, showSettings } from "./settings.js"
 /** The facts cost the server more than the history does. */
 const FACTS_REST = 1000
 const NEAR_THE_END = 60
+const ROUNDING = 2
 
 /** @param {string} session @param {AbortSignal} signal */
 export function showSession(session, signal) {
@@ -22,7 +23,7 @@ export function showSession(session, signal) {
   const history = new History(session, scroller)
   const column = h("div", "column", history.element, status, failures, requests, queue)
   const { jump, toEnd } = followEnd(scroller, column)
-  const input = composer(session, () => act("stop"), toEnd)
+  const input = composer(session, () => act("stop"), toEnd, signal)
   // Whatever makes this fail shows through the poll as well.
   const readFacts = () => call("facts", { session }, signal).catch(() => known.facts)
   /** It asks for whatever has not arrived yet. */
@@ -108,17 +109,22 @@ function drawStatus(place, { is_busy, requests, detour, helpers, failure, failur
 
 /** Keeps the newest text in view, unless the user has scrolled up. @param {HTMLElement} scroller @param {Element} content */
 function followEnd(scroller, content) {
-  let lastTop = 0
+  let [lastTop, lastEnd] = [0, 0]
+  const end = () => scroller.scrollHeight - scroller.clientHeight
   const toEnd = () => {
     jump.hidden = true
     scroller.scrollTop = scroller.scrollHeight
     // If the user scrolls up within this frame, both moves give one event.
     lastTop = scroller.scrollTop
+    lastEnd = end()
   }
   const jump = Object.assign(iconButton("down", "Jump to the end", toEnd), { className: "icon jump", hidden: true })
   scroller.onscroll = () => {
-    const isAtEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < NEAR_THE_END
-    if (isAtEnd || scroller.scrollTop < lastTop) jump.hidden = isAtEnd
+    const isUp = scroller.scrollTop < lastTop
+    // A slow finger must get away from growing text. But a change of size also moves the view up a little.
+    const isLeaving = isUp && (!jump.hidden || end() === lastEnd)
+    const isAtEnd = end() - scroller.scrollTop < (isLeaving ? ROUNDING : NEAR_THE_END)
+    if (isAtEnd || isUp) jump.hidden = isAtEnd
     lastTop = scroller.scrollTop
   }
   // What the user unfolds must stay where it is.
