@@ -102,7 +102,8 @@ fn parse_pane(line: &str) -> Option<Pane> {
 }
 
 /// Adds a window named after the job's directory, and the session if need be. Callers must take turns.
-pub fn open_window(project: &str, session_exists: bool, job: &Job) -> Result<()> {
+/// If this starts the tmux server, that gets `variables` over ours.
+pub fn open_window(project: &str, session_exists: bool, job: &Job, variables: &[(String, String)]) -> Result<()> {
     let directory = literal(job.directory);
     let mut open = if session_exists {
         vec!["new-window", "-d", "-a", "-t", LAST_WINDOW]
@@ -112,7 +113,7 @@ pub fn open_window(project: &str, session_exists: bool, job: &Job) -> Result<()>
     open.extend(["-n", &directory, "-c", &directory]);
     open.extend(job.command.iter().map(String::as_str));
     let set = |scope, name, value| ["set", scope, "-t", LAST_WINDOW, name, value];
-    run(&[
+    let mut tmux = command(&[
         &open,
         &set("-w", "remain-on-exit", "on"),
         &set("-w", "@agentp_project", project),
@@ -120,8 +121,11 @@ pub fn open_window(project: &str, session_exists: bool, job: &Job) -> Result<()>
         &set("-w", "automatic-rename", "off"),
         &set("-w", "allow-rename", "off"),
         &["set", "-t", OUR_SESSION, "destroy-unattached", "off"],
-    ])
-    .map(drop)
+    ]);
+    for (name, value) in variables {
+        tmux.env(name, value);
+    }
+    finish(tmux).map(drop)
 }
 
 /// Adds a pane to a window: a server above the others, a TUI below.

@@ -34,6 +34,16 @@ pub fn of_user(directory: &str) -> Environment {
     merged
 }
 
+/// A tmux server keeps its starter's shell, PATH and locale for all the sessions that the user opens later. These
+/// replace those of a starter that comes from no terminal, such as cron.
+pub fn for_tmux(directory: &str) -> Vec<(String, String)> {
+    if env::var_os("TERM").is_some() {
+        return Vec::new();
+    }
+    let is_kept = |name: &str| ["SHELL", "PATH", "LANG"].contains(&name) || name.starts_with("LC_");
+    of_user(directory).into_iter().filter(|(name, _)| is_kept(name)).collect()
+}
+
 /// The variables that say where OpenCode's files and programs are, without the passwords.
 pub fn steering(environment: &Environment) -> Environment {
     let steers = |name: &str| name == "PATH" || name.starts_with("XDG_") || name.starts_with("OPENCODE_");

@@ -53,7 +53,11 @@ impl Window {
             (None, Some(other)) => tmux::add_pane(&other.window, &job),
             (None, None) => {
                 let _alone = Lock::wait("tmux")?;
-                let open = || tmux::open_window(&text::short_id(root), !tmux::panes().is_empty(), &job);
+                let open = || {
+                    let session_exists = !tmux::panes().is_empty();
+                    let variables = if session_exists { Vec::new() } else { environment::for_tmux(root) };
+                    tmux::open_window(&text::short_id(root), session_exists, &job, &variables)
+                };
                 // A tmux server whose last window has just closed refuses one more client.
                 open().or_else(|error| if Window::of(root).0.is_empty() { open() } else { Err(error) })
             }

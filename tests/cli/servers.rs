@@ -21,6 +21,8 @@ fn cron_starts_and_revives_a_server_with_the_keys_of_the_shell(generation: Gener
     let variables = app.script([shell("echo \"token=$TELEGRAM_BOT_TOKEN.\"")]);
     from_cron(&app, &[&variables.prompt]).env("TELEGRAM_BOT_TOKEN", Sandbox::BOT_TOKEN).stdout_has("token=.").success();
     assert_eq!(variables.calls()[0].key, "key-from-rc");
+    let path = sandbox.tmux(&["show-environment", "-g", "PATH"]);
+    assert!(path.contains(sandbox.root.join("bin").to_str().unwrap()), "the user's tmux has cron's {path}");
     let api = app.api();
     assert_eq!(Api::new(&app, &api.url, "").try_send("GET", api.pick("/session", "/api/session"), &Value::Null).0, 401);
 
