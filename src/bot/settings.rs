@@ -57,7 +57,8 @@ impl Settings {
 
     pub fn api() -> Result<Api> {
         let Some(token) = config::get(config::BOT_TOKEN) else {
-            fail!("{} is not set; make a bot with @BotFather in Telegram, and set it to the token", config::BOT_TOKEN);
+            let (name, file) = (config::BOT_TOKEN, config::path());
+            fail!("{name} is not set; make a bot with @BotFather, and put {name}=its-token in {}", file.display());
         };
         let url = config::get("TELEGRAM_API_URL").unwrap_or_else(|| telegram::PUBLIC_URL.into());
         Api::new(&url, &token).map_err(|error| {

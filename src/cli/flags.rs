@@ -1,6 +1,7 @@
 //! Tables of commands and flags, and the one parser that reads them.
 
 use std::ffi::{OsStr, OsString};
+use std::io::{IsTerminal, stdin};
 
 use lexopt::Arg;
 
@@ -94,8 +95,10 @@ pub struct Parsed {
 impl Parsed {
     /// `None` when it only asked for the help or the version, which has been printed.
     pub fn read(tool: &'static Command, arguments: Vec<OsString>) -> Result<Option<Parsed>> {
+        // Nobody who types `agentp help` means to ask the model. In a filter it may be an instruction.
+        let is_bare_help = arguments == ["help"] && stdin().is_terminal();
         let parsed = Parsed::parse(tool, arguments)?;
-        if parsed.has(&HELP) {
+        if is_bare_help || parsed.has(&HELP) {
             return print::out(&parsed.command.help(&parsed.path)).map(|()| None);
         }
         if parsed.has(&VERSION) {

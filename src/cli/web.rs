@@ -34,6 +34,9 @@ pub fn run(parsed: &Parsed) -> Result<()> {
         let link: String = control::ensure()?.call(web::ON, &address, PATIENCE).map_err(outdated)?;
         print::out(&format!("{link}\n"))?;
         print::aside("The link works once, within 10 minutes. `agentp web off` ends the page.".into());
+        if link.starts_with("http://127.") {
+            print::aside("It opens on this machine only. `man agentp-web` says how a phone reaches it.".into());
+        }
         if !address.listen.ip().is_loopback() && !address.is_secure() {
             print::note("Warning: the page is not encrypted; use it only on a private network such as a VPN");
         }

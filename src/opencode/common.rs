@@ -182,6 +182,11 @@ impl From<TokensShape> for Tokens {
     }
 }
 
+/// Providers say that a key is wrong, but not where OpenCode takes another.
+pub fn refused_key(words: &str) -> String {
+    format!("{}; check the provider's key with `opencode auth login`", words.trim_end().trim_end_matches('.'))
+}
+
 /// How a step without an error ended. Some providers say `stop` even when they call tools.
 pub fn step_end(finish: Option<&str>, is_complete: bool, has_tools: bool) -> StepEnd {
     match finish {

@@ -9,7 +9,10 @@ on_both!(a_failure_gives_the_input_back_with_its_reason);
 fn a_failure_gives_the_input_back_with_its_reason(generation: Generation) {
     let app = Sandbox::shared(generation).new_project();
     for (steps, reason) in [
-        (vec![fail(401, "the key is revoked")], "the key is revoked"),
+        (
+            vec![fail(401, "the key is revoked.")],
+            "the key is revoked; check the provider's key with `opencode auth login`",
+        ),
         (vec![say("So far.").and(shell("true")), fail(400, "bad request body")], "bad request body"),
         (vec![say("A fragm").and(finish("length")); 3], "limit"),
         (vec![say(" \n")], "empty answer"),

@@ -45,6 +45,8 @@ fn without_an_instruction_the_prompt_is_typed() {
     terminal.press("C-d");
     terminal.await_exit(0);
     assert_eq!(app.read("out"), "echo: typed\n");
+    app.terminal("agentp help >out").await_exit(0);
+    assert!(app.read("out").contains("Usage: agentp"), "the model was asked for help");
 }
 
 on_both!(permissions_are_asked_one_at_a_time);

@@ -51,13 +51,18 @@ pub struct Failure {
 #[derive(Deserialize)]
 struct FailureData {
     message: Option<String>,
+    #[serde(rename = "statusCode")]
+    status: Option<u64>,
 }
 
 impl Failure {
     pub fn end(self) -> StepEnd {
-        match self.name.as_str() {
-            "MessageAbortedError" => StepEnd::Aborted,
-            _ => StepEnd::Failed(self.data.and_then(|it| it.message).unwrap_or(self.name)),
+        let (message, status) = self.data.map_or((None, None), |it| (it.message, it.status));
+        let words = message.as_ref().unwrap_or(&self.name);
+        match (self.name.as_str(), status) {
+            ("MessageAbortedError", _) => StepEnd::Aborted,
+            ("ProviderAuthError", _) | (_, Some(401)) => StepEnd::Failed(common::refused_key(words)),
+            _ => StepEnd::Failed(words.clone()),
         }
     }
 }

@@ -60,7 +60,7 @@ fn decode(calls: &mut Calls, line: &[u8]) -> Option<Event> {
         }
         "inbox.delivered" => Change::Delivered(it.mark?),
         "execution.started" => Change::Busy,
-        "execution.failed" => Change::Failed(it.error?.message),
+        "execution.failed" => Change::Failed(it.error?.reason()),
         "execution.succeeded" | "execution.interrupted" => Change::Stopped,
         "step.started" => Change::StepStarted(it.step?),
         "step.ended" if it.finish.as_deref() != Some("tool-calls") => Change::MaybeAnswered,

@@ -65,7 +65,11 @@ pub struct Failure {
 
 impl Failure {
     fn end(self) -> StepEnd {
-        if self.kind == "aborted" { StepEnd::Aborted } else { StepEnd::Failed(self.message) }
+        if self.kind == "aborted" { StepEnd::Aborted } else { StepEnd::Failed(self.reason()) }
+    }
+
+    pub fn reason(self) -> String {
+        if self.kind == "provider.auth" { common::refused_key(&self.message) } else { self.message }
     }
 }
 
