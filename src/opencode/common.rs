@@ -182,9 +182,16 @@ impl From<TokensShape> for Tokens {
     }
 }
 
-/// Providers say that a key is wrong, but not where OpenCode takes another.
-pub fn refused_key(words: &str) -> String {
-    format!("{}; check the provider's key with `opencode auth login`", words.trim_end().trim_end_matches('.'))
+/// Why a turn failed, without OpenCode's stack trace, and with the cure where a provider is not set up.
+pub fn failure_reason(message: &str, is_key_refused: bool) -> String {
+    let words = message.split_once("\n    at ").map_or(message, |it| it.0);
+    if is_key_refused {
+        format!("{}; check the provider's key with `opencode auth login`", words.trim_end().trim_end_matches('.'))
+    } else if words.starts_with("ProviderNoProvidersError") || words.starts_with("No model is available") {
+        "OpenCode has no model to use; connect a provider with `opencode auth login`".into()
+    } else {
+        words.into()
+    }
 }
 
 /// How a step without an error ended. Some providers say `stop` even when they call tools.
@@ -206,4 +213,20 @@ pub fn step_end(finish: Option<&str>, is_complete: bool, has_tools: bool) -> Ste
 pub fn tool_detail(input: &Value) -> String {
     let telling = ["command", "filePath", "path", "pattern", "url", "query", "description"];
     telling.iter().find_map(|name| input[name].as_str()).map(|it| text::one_line(it, 200)).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The messages are those of OpenCode 1.19.5 and 2.2.5.
+    #[test]
+    fn a_missing_provider_has_a_cure_and_no_stack_trace() {
+        let trace = "\n    at <anonymous> (/$bunfs/root/chunk-vhbb8cv6.js:2:67210)\n    at Server.listen";
+        let none = format!("ProviderNoProvidersError: No providers are available{trace}");
+        for message in [&none, "No model is available for session ses_1"] {
+            assert!(failure_reason(message, false).ends_with("connect a provider with `opencode auth login`"));
+        }
+        assert_eq!(failure_reason(&format!("two\nlines{trace}"), false), "two\nlines");
+    }
 }

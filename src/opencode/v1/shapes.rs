@@ -58,11 +58,10 @@ struct FailureData {
 impl Failure {
     pub fn end(self) -> StepEnd {
         let (message, status) = self.data.map_or((None, None), |it| (it.message, it.status));
-        let words = message.as_ref().unwrap_or(&self.name);
-        match (self.name.as_str(), status) {
-            ("MessageAbortedError", _) => StepEnd::Aborted,
-            ("ProviderAuthError", _) | (_, Some(401)) => StepEnd::Failed(common::refused_key(words)),
-            _ => StepEnd::Failed(words.clone()),
+        let is_key_refused = self.name == "ProviderAuthError" || status == Some(401);
+        match self.name.as_str() {
+            "MessageAbortedError" => StepEnd::Aborted,
+            name => StepEnd::Failed(common::failure_reason(message.as_deref().unwrap_or(name), is_key_refused)),
         }
     }
 }

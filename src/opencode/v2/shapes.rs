@@ -69,7 +69,7 @@ impl Failure {
     }
 
     pub fn reason(self) -> String {
-        if self.kind == "provider.auth" { common::refused_key(&self.message) } else { self.message }
+        common::failure_reason(&self.message, self.kind == "provider.auth")
     }
 }
 
