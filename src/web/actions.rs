@@ -87,11 +87,17 @@ fn attachment((name, content): (String, String)) -> Result<(String, Vec<u8>)> {
     Ok((name, bytes))
 }
 
+/// People type these from habit. The page has buttons for them, and the model can do none of them.
+const TUI_COMMANDS: [&str; 8] = ["agents", "clear", "compact", "model", "models", "new", "rename", "undo"];
+
 /// Its name and arguments. A slash and any other word, such as a path, begins a prompt.
 fn command<'a>(server: &Server, typed: &'a str) -> Result<Option<(String, &'a str)>> {
     let Some(line) = typed.trim().strip_prefix('/') else { return Ok(None) };
     let (word, arguments) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
     let name = text::named(&server.commands()?, word, |it| it).first().map(|&it| it.clone());
+    if name.is_none() && arguments.is_empty() && TUI_COMMANDS.iter().any(|it| it.eq_ignore_ascii_case(word)) {
+        fail!("/{word} is the TUI's own, so nothing was sent; use the ⋯ button above, or New in the list");
+    }
     Ok(name.map(|name| (name, arguments.trim())))
 }
 

@@ -28,6 +28,9 @@ pub fn controls_do_what_they_show(app: &Project, page: &Browser) {
     settings_show_what_was_accepted(page);
     a_failure_shows_in_the_topmost_sheet(page);
     another_tab_cannot_make_a_prompt_look_sent(page, &id);
+    page.fill("Message", "/Compact ");
+    page.click("Send");
+    page.await_text("so nothing was sent");
     the_history_moves_only_as_it_is_scrolled(page);
     a_file_can_be_dropped_anywhere(app, page);
     a_tap_presses_only_what_was_seen(page);
