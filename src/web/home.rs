@@ -1,19 +1,20 @@
 //! The list of all projects and sessions, and starting one.
 
-use serde::Deserialize;
-use serde_json::{Value, json};
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
 
+use serde::Deserialize;
+use serde_json::{Value, json};
+
 use super::live::{self, Stamp};
 use super::requests::Site;
-use super::session;
+use super::{MOST_RECEIPTS, session};
 use crate::error::{Result, fail};
 use crate::launch::{self, Plan, overview};
 use crate::opencode::{Prompt, SessionId, Settings, catalog};
 use crate::project::{self, Connection, Project, Target};
 use crate::runner::{Core, gateway};
-use crate::{log, order, text};
+use crate::{log, order, process, text};
 
 const MOST_LISTED: usize = 100;
 
@@ -34,7 +35,12 @@ struct Start {
     agent: String,
     worktree: String,
     is_yolo: bool,
+    key: String,
 }
+
+/// The latest sessions that the page started, by the browser's key and the project. It asks again if our reply was lost.
+#[derive(Default)]
+pub struct Started(Vec<([String; 2], SessionId)>);
 
 /// In the order in which they are listed.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
@@ -135,7 +141,12 @@ fn filled(text: &str) -> Option<String> {
 }
 
 pub fn start(site: &Site, body: &[u8]) -> Result<Value> {
-    let Start { project, text, model, agent, worktree, is_yolo, .. } = gateway::read(body)?;
+    let Start { project, text, model, agent, worktree, is_yolo, key, .. } = gateway::read(body)?;
+    // It stays locked, because the second try can come while the first is at work.
+    let (mut started, request) = (process::lock(&site.started), [key.clone(), project.clone()]);
+    if let Some((_, id)) = started.0.iter().find(|it| it.0 == request && !key.is_empty()) {
+        return Ok(json!(id));
+    }
     let remote = site.line.remote.clone();
     let set_modes = move |session| remote.change_modes(session, Some(is_yolo), None).map(drop);
     let plan = Plan {
@@ -147,5 +158,8 @@ pub fn start(site: &Site, body: &[u8]) -> Result<Value> {
         before_prompt: Some(Box::new(set_modes)),
         ..Plan::default()
     };
-    Ok(json!(launch::start(&plan, &|note| log::info(note))?.record.id))
+    let id = launch::start(&plan, &|note| log::info(note))?.record.id;
+    started.0.insert(0, (request, id.clone()));
+    started.0.truncate(MOST_RECEIPTS);
+    Ok(json!(id))
 }

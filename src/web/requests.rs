@@ -66,6 +66,7 @@ pub struct Site {
     door: Mutex<Door>,
     /// Saves searching all servers at each request.
     pub places: Mutex<HashMap<SessionId, ProjectSession>>,
+    pub started: Mutex<home::Started>,
 }
 
 #[derive(Default)]
@@ -86,7 +87,7 @@ type Outcome = std::result::Result<Response, Response>;
 
 impl Site {
     pub fn new(address: Address, line: Line<Web>) -> Site {
-        Site { line, address: address.into(), door: Mutex::default(), places: Mutex::default() }
+        Site { line, address: address.into(), door: Mutex::default(), places: Mutex::default(), started: Mutex::default() }
     }
 
     pub fn address(&self) -> Address {

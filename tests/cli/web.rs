@@ -60,6 +60,12 @@ impl Scene<'_> {
         self.say(&self.app.script(steps).prompt);
     }
 
+    /// The route's next request arrives, and the page gets this expression instead of its `reply`.
+    fn tamper(&self, route: &str, expression: &str) {
+        let once = format!("url === 'api/{route}' ? ((window.fetch = real), real(url, more).then((reply) => {expression}))");
+        self.page.eval(&format!("{{ const real = fetch; window.fetch = (url, more) => {once} : real(url, more) }}"));
+    }
+
     fn await_end(&self, text: &str) {
         self.page.await_text(text);
         self.page.await_no_text("Working");
@@ -264,14 +270,21 @@ impl Scene<'_> {
 
     fn a_session_starts_in_a_worktree_and_is_renamed_and_deleted(&self) {
         let (page, script) = (&self.page, self.app.script([shell("touch made-there"), say("Made it.")]));
-        page.click("All sessions");
+        page.reload();
         page.await_text("Read the report");
+        self.tamper("home", "new Promise((resolve) => (window.arrive = () => resolve(reply)))");
+        page.click("All sessions");
         page.click("New");
+        page.await_text("New session");
+        wait_until("the list to be on its way", || page.eval("arrive(), true") == true);
         page.fill("Prompt", &script.prompt);
         page.choose("Model", "mock/other");
         page.fill("New worktree", "login");
         page.click("Yolo");
         page.inspect("new");
+        self.tamper("start", "Promise.reject()");
+        page.click("Start session");
+        page.await_text("No connection");
         page.click("Start session");
         self.await_end("Made it.");
         assert!(self.app.has(".worktrees/login/made-there") && page.text().contains("shop/login"));
@@ -299,7 +312,7 @@ impl Scene<'_> {
         assert!(!page.await_text("echo: turn 26").contains("turn 10"));
         // Nobody can scroll before the first frame, which goes to the end.
         page.eval("new Promise((drawn) => requestAnimationFrame(() => requestAnimationFrame(drawn)))");
-        crate::support::wait_until("the start of the history", || {
+        wait_until("the start of the history", || {
             page.eval("document.querySelector('main .scroller').scrollTop = 0");
             page.text().contains("echo: turn 10")
         });
@@ -348,8 +361,7 @@ impl Scene<'_> {
         page.set_offline(false);
         page.await_text("echo: meanwhile");
 
-        // The prompt arrives and its reply does not.
-        page.eval("{ const real = fetch; window.fetch = (url, more) => real(url, more).then((it) => url === 'api/send' ? Promise.reject() : it) }");
+        self.tamper("send", "Promise.reject()");
         page.click("Send");
         self.await_end("echo: typed in a tunnel");
         self.app.agentp(&["runner", "stop"]).success();

@@ -181,7 +181,8 @@ impl Browser {
     /// Replaces what the field holds.
     #[track_caller]
     pub fn fill(&self, name: &str, text: &str) {
-        self.control(name, "it.focus(), it.select(), true");
+        self.click(name);
+        self.control(name, "it === document.activeElement && (it.select(), true)");
         self.send("Input.insertText", json!({"text": text}));
     }
 

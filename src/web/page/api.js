@@ -73,6 +73,9 @@ export async function signIn(proof) {
 /** @param {string} session @returns {Act} */
 export const actOn = (session) => (action) => call("act", { session, action })
 
+/** It tells the runner a second try from a new request. */
+export const newKey = () => crypto.getRandomValues(new Uint32Array(3)).join("-")
+
 /** Ends early if the network or the page comes back. @param {number} milliseconds */
 export function pause(milliseconds) {
   const over = new AbortController()

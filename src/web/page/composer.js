@@ -1,19 +1,18 @@
 // Where prompts are typed. A draft is stored at each key, and goes only when the runner has stored the prompt.
 
-import { call, drafts } from "./api.js"
+import { call, drafts, newKey } from "./api.js"
 import { form, h, icon, iconButton, sync } from "./dom.js"
 
 const LIMIT = 16 << 20
 const hasKeyboard = !matchMedia("(pointer: coarse)").matches
 /** Each session's attachments, which are too large to store. @type {Map<string, File[]>} */
 const attached = new Map()
-const newKey = () => crypto.getRandomValues(new Uint32Array(3)).join("-")
 
 /** @param {string} session @param {() => Promise<unknown>} stopTurn @param {() => void} onSent @param {AbortSignal} signal */
 export function composer(session, stopTurn, onSent, signal) {
   const text = h("textarea", { rows: 1, value: drafts.get(session), placeholder: "Message", ariaLabel: "Message" })
   const [picker, chips] = [h("input", { type: "file", multiple: true, hidden: true }), h("div", "chips")]
-  // Tells the runner a second try from a new prompt. It is read with its text, since another tab may replace both.
+  // It is read with its text, since another tab may replace both.
   let key = drafts.get(`${session}.key`) || newKey()
   const files = () => attached.get(session) ?? []
 

@@ -1,6 +1,6 @@
 // The list of sessions and projects, and the form that starts a session.
 
-import { call, drafts, pause, watch } from "./api.js"
+import { call, drafts, newKey, pause, watch } from "./api.js"
 import { button, byId, complain, field, fill, form, h, icon, iconButton, sheet, sync, toggle } from "./dom.js"
 import { YOLO_HINT, offer } from "./settings.js"
 
@@ -14,7 +14,9 @@ export function showHome(signal) {
   let known = []
   const [rows, projects, notes] = [h("div", "rows"), h("div", "rows"), h("div", "notes")]
   const search = h("input", { type: "search", placeholder: "Search", ariaLabel: "Search sessions" })
-  const begin = button(icon("plus"), "primary small", () => startSession(known, drafts.get("project")))
+  /** On a phone the list is read only once it is shown, and this can be tapped before that. */
+  const freshProjects = async () => (known.length ? known : (await call("home", {})).projects)
+  const begin = button(icon("plus"), "primary small", async () => startSession(await freshProjects(), drafts.get("project")))
   begin.append("New")
   const list = h("div", "scroller", search, notes, rows, h("h2", {}, "Projects"), projects)
   fill(byId("home"), h("header", "bar", h("img", { src: "icon.svg", alt: "" }), h("h1", {}, "agentp"), begin), list)
@@ -69,6 +71,7 @@ function startSession(projects, chosen) {
   const label = (it) => (projects.filter(({ name }) => name === it.name).length > 1 ? it.root : it.name)
   const project = h("select", {}, ...projects.map((it) => h("option", { value: it.root, selected: it.root === chosen }, label(it))))
   const text = h("textarea", { required: true, autofocus: true, rows: 4, value: drafts.get("new"), placeholder: "What should the agent do?" })
+  let key = drafts.get("new.key") || newKey()
   const [model, agent] = [h("select"), h("select")]
   const worktree = h("input", { placeholder: "Optional, such as fix-login", autocapitalize: "off", spellcheck: false })
   const yolo = toggle("Yolo", YOLO_HINT, false)
@@ -79,12 +82,15 @@ function startSession(projects, chosen) {
   }
   const start = async () => {
     const values = Object.entries({ project, text, model, agent, worktree }).map(([name, it]) => [name, it.value])
-    const id = await call("start", { ...Object.fromEntries(values), is_yolo: yolo.input.checked })
+    const id = await call("start", { ...Object.fromEntries(values), is_yolo: yolo.input.checked, key })
     drafts.set("new", "")
     drafts.set("project", project.value)
     location.hash = `#/${id}`
   }
-  text.oninput = () => drafts.set("new", text.value)
+  text.oninput = () => {
+    drafts.set("new", text.value)
+    drafts.set("new.key", (key = newKey()))
+  }
   project.onchange = loadCatalog
   const pickers = h("div", "pair", field("Model", model), field("Agent", agent))
   const fields = [field("Project", project), field("Prompt", text), pickers, field("New worktree", worktree), yolo.row]
