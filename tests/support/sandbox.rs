@@ -102,8 +102,9 @@ impl Sandbox {
             ("TELEGRAM_API_URL", self.telegram.url().into()),
         ];
         let offline = OFFLINE.map(|name| (format!("OPENCODE_DISABLE_{name}"), "1".into()));
-        // Bun's top compiler and parallel collector take a quarter of a short-lived OpenCode's CPU time.
-        let thrift = [("BUN_JSC_useFTLJIT", "0".into()), ("BUN_JSC_numberOfGCMarkers", "1".into())];
+        // Bun's top compiler and its collector take a quarter of a short-lived OpenCode's CPU time.
+        let thrift = [("BUN_JSC_useFTLJIT", "0"), ("BUN_JSC_numberOfGCMarkers", "1"), ("BUN_GC_TIMER_DISABLE", "1")];
+        let thrift = thrift.map(|(name, value)| (name, value.into()));
         let own = own.into_iter().chain(thrift.into_iter().filter(|_| cfg!(test)));
         own.map(|(name, value)| (name.into(), value)).chain(offline).collect()
     }
