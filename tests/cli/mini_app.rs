@@ -7,7 +7,6 @@ use serde_json::Value;
 
 use crate::support::model::{say, shell};
 use crate::support::{Browser, Chat, Generation, Sandbox, free_port, wait_until};
-use crate::web_controls::controls_do_what_they_show;
 
 const OWNER: i64 = 7;
 const GROUP: i64 = -1007;
@@ -79,7 +78,6 @@ fn telegram_opens_the_page_for_the_owner_alone() {
     restart(&OWNER.to_string());
     page.reload();
     page.await_text("Approved on the page.");
-    controls_do_what_they_show(&app, &page);
     app.agentp(&["web", "logout"]).text();
     open(opening);
     page.await_text("The bot does not know you");

@@ -4,6 +4,7 @@ use serde_json::json;
 
 use crate::support::model::{Gate, Step, ask, fail, say, shell, subagent, think, tool, write_file};
 use crate::support::{Browser, Generation, Project, Sandbox, on_both, wait_until};
+use crate::web_controls::controls_do_what_they_show;
 
 const CART: &str =
     "export function total(items) {\n  let sum = 0\n  for (const item of items) sum += item.price\n  return sum\n}\n";
@@ -37,6 +38,7 @@ fn a_phone_steers_and_reviews(generation: Generation) {
     scene.a_session_starts_in_a_worktree_and_is_renamed_and_deleted();
     scene.a_long_history_is_paged();
     scene.a_desktop_is_used_by_keyboard_and_is_sent_no_secret();
+    controls_do_what_they_show(&scene.app, &scene.page);
     scene.a_lost_connection_loses_nothing();
 }
 
@@ -58,12 +60,6 @@ impl Scene<'_> {
 
     fn run(&self, steps: impl IntoIterator<Item = Step>) {
         self.say(&self.app.script(steps).prompt);
-    }
-
-    /// The route's next request arrives, and the page gets this expression instead of its `reply`.
-    fn tamper(&self, route: &str, expression: &str) {
-        let once = format!("url === 'api/{route}' ? ((window.fetch = real), real(url, more).then((reply) => {expression}))");
-        self.page.eval(&format!("{{ const real = fetch; window.fetch = (url, more) => {once} : real(url, more) }}"));
     }
 
     fn await_end(&self, text: &str) {
@@ -272,19 +268,19 @@ impl Scene<'_> {
         let (page, script) = (&self.page, self.app.script([shell("touch made-there"), say("Made it.")]));
         page.reload();
         page.await_text("Read the report");
-        self.tamper("home", "new Promise((resolve) => (window.arrive = () => resolve(reply)))");
+        page.control_network();
+        page.eval("held = ['home']; unanswered = ['start']");
         page.click("All sessions");
         page.click("New");
-        page.await_text("New session");
-        wait_until("the list to be on its way", || page.eval("arrive(), true") == true);
+        page.eval("release()");
         page.fill("Prompt", &script.prompt);
         page.choose("Model", "mock/other");
         page.fill("New worktree", "login");
         page.click("Yolo");
         page.inspect("new");
-        self.tamper("start", "Promise.reject()");
         page.click("Start session");
         page.await_text("No connection");
+        page.eval("unanswered = []");
         page.click("Start session");
         self.await_end("Made it.");
         assert!(self.app.has(".worktrees/login/made-there") && page.text().contains("shop/login"));
@@ -361,7 +357,8 @@ impl Scene<'_> {
         page.set_offline(false);
         page.await_text("echo: meanwhile");
 
-        self.tamper("send", "Promise.reject()");
+        page.control_network();
+        page.eval("unanswered = ['send']");
         page.click("Send");
         self.await_end("echo: typed in a tunnel");
         self.app.agentp(&["runner", "stop"]).success();

@@ -4,24 +4,11 @@ use serde_json::{Value, json};
 
 use crate::support::{Browser, Project, poll};
 
-/// Holds the requests to the routes in `held` until `release()`, and fails those in `broken`.
-const NETWORK: &str = "{
-    const real = fetch, waiting = []
-    Object.assign(window, {held: [], broken: []})
-    window.release = () => { held = []; waiting.splice(0).forEach((it) => it()) }
-    window.fetch = async (url, more) => {
-        const route = url.replace('api/', '')
-        if (held.includes(route)) await new Promise((resume) => waiting.push(resume))
-        if (broken.includes(route)) throw new Error()
-        return real(url, more)
-    }
-}";
-
 /// A scene on a served project, in a browser that is signed in.
 pub fn controls_do_what_they_show(app: &Project, page: &Browser) {
     let id = app.api().create_session("Controls");
     page.resize(false);
-    page.eval(NETWORK);
+    page.control_network();
     settings_open_before_the_session_has_loaded(page, &id);
     page.click("Name");
     page.control("Name", "it === document.activeElement");
@@ -35,6 +22,7 @@ pub fn controls_do_what_they_show(app: &Project, page: &Browser) {
     a_file_can_be_dropped_anywhere(app, page);
     a_tap_presses_only_what_was_seen(page);
     changes_are_not_shown_under_the_wrong_scope(app, page);
+    page.resize(true);
 }
 
 /// Also for the scroll and resize events that those frames bring.
@@ -168,7 +156,7 @@ fn changes_are_not_shown_under_the_wrong_scope(app: &Project, page: &Browser) {
     page.click("Changes");
     page.click("Working tree");
     page.await_text("by-hand.txt");
-    page.eval(NETWORK);
+    page.control_network();
     page.eval("held = ['changes']");
     page.click("Last turn");
     page.await_no_text("by-hand.txt");

@@ -30,6 +30,18 @@ const FIND: &str = r#"(name) => [...([...document.querySelectorAll("dialog")].po
     .querySelectorAll("a, button, summary, input, select, textarea")].filter((it) => it.checkVisibility() && !it.ariaBusy)
     .findLast((it) => [it.ariaLabel, it.title, it.labels?.[0]?.innerText, it.innerText].some((it) => it?.split("\n").includes(name)))"#;
 
+const NETWORK: &str = "{
+    const real = fetch, waiting = []
+    Object.assign(window, {held: [], broken: [], unanswered: []})
+    window.release = () => { held = []; waiting.splice(0).forEach((it) => it()) }
+    window.fetch = async (url, more) => {
+        const route = url.replace('api/', '')
+        if (held.includes(route)) await new Promise((resume) => waiting.push(resume))
+        if (broken.includes(route)) throw new Error()
+        return real(url, more).then((reply) => unanswered.includes(route) ? Promise.reject() : reply)
+    }
+}";
+
 pub struct Browser {
     process: Child,
     pipe: RefCell<(PipeWriter, BufReader<PipeReader>)>,
@@ -122,6 +134,12 @@ impl Browser {
     pub fn set_offline(&self, offline: bool) {
         let conditions = json!({"offline": offline, "latency": 0, "downloadThroughput": -1, "uploadThroughput": -1});
         self.send("Network.emulateNetworkConditions", conditions);
+    }
+
+    /// Until the next load, requests to the routes in the page's list `held` wait for `release()`, those in `broken`
+    /// never leave, and those in `unanswered` lose their reply.
+    pub fn control_network(&self) {
+        self.eval(NETWORK);
     }
 
     /// All that is displayed, scrolled into view or not.
