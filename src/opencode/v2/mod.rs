@@ -56,7 +56,7 @@ fn route(session: &SessionId, rest: &str) -> String {
 
 fn prompt_body(mark: &PromptId, prompt: &Prompt, delivery: &str) -> Value {
     let files: Vec<_> = prompt.files.iter().map(|it| json!({"uri": it.data_url(), "name": it.name})).collect();
-    json!({"id": mark, "text": prompt.text, "files": files, "delivery": delivery, "resume": delivery == "steer"})
+    json!({"id": mark, "text": prompt.text, "files": files, "delivery": delivery})
 }
 
 fn ruleset(rules: &[Right]) -> Value {
@@ -225,14 +225,11 @@ impl Api for Adapter {
 
     fn submit(&self, session: &Session, mark: &PromptId, prompt: &Prompt, settings: &Settings) -> Result<()> {
         self.configure(session, settings)?;
-        self.0.act("POST", &route(&session.id, "/prompt"), &prompt_body(mark, prompt, "queue"))?;
         // Queued, it never joins someone else's turn; but waiting reminders would get a model turn of their own.
         let inbox = self.inbox(&session.id)?;
-        let only_reminders_wait = inbox.len() > 1 && inbox.iter().all(|item| !item.is_prompt() || item.id == mark.0);
-        if only_reminders_wait && !self.busy()?.contains(&session.id) {
-            return self.0.act("PATCH", &route(&session.id, &format!("/inbox/{mark}")), &json!({"delivery": "steer"}));
-        }
-        self.repost(&session.id, &mark.0)
+        let only_reminders_wait = !inbox.is_empty() && !inbox.iter().any(InboxItem::is_prompt);
+        let delivery = if only_reminders_wait && !self.busy()?.contains(&session.id) { "steer" } else { "queue" };
+        self.0.act("POST", &route(&session.id, "/prompt"), &prompt_body(mark, prompt, delivery))
     }
 
     fn interject(&self, session: &Session, mark: &PromptId, prompt: &Prompt) -> Result<()> {
