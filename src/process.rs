@@ -1,6 +1,7 @@
 //! The only door to the operating system's view of processes, sockets and accounts.
 
 mod filter;
+mod memory;
 mod others;
 mod typing;
 
@@ -16,6 +17,7 @@ use std::time::{Duration, Instant};
 use std::{env, mem, ptr, thread};
 
 pub use self::filter::filter;
+pub use self::memory::prefer_small_memory;
 pub use self::others::{
     count, descendants, end, is_suspended, join_streams_in_vim_filter, we_listen_on, working_directories,
 };
@@ -42,17 +44,6 @@ pub fn prepare() {
             __nss_configure_lookup(c"hosts".as_ptr(), c"files dns".as_ptr());
             __nss_configure_lookup(c"passwd".as_ptr(), c"files".as_ptr());
         }
-    }
-}
-
-/// For a process that lives long and has many threads, each of which glibc would give a heap of its own.
-pub fn prefer_small_memory() {
-    #[cfg(target_env = "gnu")]
-    // SAFETY: mallopt only sets options of the allocator.
-    unsafe {
-        libc::mallopt(libc::M_ARENA_MAX, 1);
-        // A fixed threshold stops one large answer from raising it for good.
-        libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10);
     }
 }
 

@@ -89,6 +89,7 @@ fn describe(runner: &Published) -> Result<()> {
 
 /// What a process called `process::RUNNER_NAME` does.
 pub fn run_in_background() -> Result<()> {
+    process::prefer_small_memory();
     config::load()?;
     log::open(false, false)?;
     let run = || {

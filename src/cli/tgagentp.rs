@@ -10,7 +10,7 @@ use crate::error::{Result, fail};
 use crate::project::address::Address;
 use crate::runner::Mode;
 use crate::telegram::UserId;
-use crate::{config, log};
+use crate::{config, log, process};
 
 const THINK: Flag = Flag::new("think", "", "Show the model's reasoning unless /think says otherwise");
 const DEV: Flag = Flag::new("dev", "", "Be verbose, log every message, and allow /shutdown");
@@ -24,6 +24,7 @@ pub const COMMAND: Command = Command {
 };
 
 pub fn run(arguments: Vec<OsString>) -> Result<()> {
+    process::prefer_small_memory();
     let Some(parsed) = Parsed::read(&COMMAND, arguments)? else { return Ok(()) };
     config::load()?;
     if parsed.is(&PAIR) {

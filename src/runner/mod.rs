@@ -43,7 +43,6 @@ pub type FrontEnds = Vec<Box<dyn FrontEnd>>;
 
 /// Runs until it is told to stop, and gives the exit status.
 pub fn run(mode: Mode, front_ends: impl FnOnce(&mut Core, &Journal) -> Result<FrontEnds>) -> Result<u8> {
-    process::prefer_small_memory();
     let _alone = control::become_the_runner(mode)?;
     let journal = Journal::open(&journal_path())?;
     let port = config::number("TGAGENTP_PORT", 0)?;

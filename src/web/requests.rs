@@ -87,7 +87,13 @@ type Outcome = std::result::Result<Response, Response>;
 
 impl Site {
     pub fn new(address: Address, line: Line<Web>) -> Site {
-        Site { line, address: address.into(), door: Mutex::default(), places: Mutex::default(), started: Mutex::default() }
+        Site {
+            line,
+            address: address.into(),
+            door: Mutex::default(),
+            places: Mutex::default(),
+            started: Mutex::default(),
+        }
     }
 
     pub fn address(&self) -> Address {
