@@ -210,6 +210,14 @@ mod tests {
     }
 
     #[test]
+    fn no_deadline_covers_a_whole_request() {
+        for Http(agent) in [Http::direct(), Http::proxied()] {
+            let it = agent.config().timeouts();
+            assert_eq!([it.global, it.per_call, it.send_body, it.recv_response, it.recv_body], [None; 5]);
+        }
+    }
+
+    #[test]
     fn both_tls_versions_work_with_rsa_and_ecdsa_and_refuse_a_stranger() {
         for pem in ["rsa:2048", "ec -pkeyopt ec_paramgen_curve:P-256 -pkeyopt ec_param_enc:named_curve"].map(identity) {
             for version in [&TLS12, &TLS13] {
