@@ -97,5 +97,5 @@ function! s:question(request) abort
     call add(asked, printf('  %d. %s%s', len(asked), option.label, description))
   endfor
   let numbers = empty(question.options) ? [] : [question.multiple ? '{number},{number}' : '{number}']
-  return [[], agentp#log#lines(join(asked, "\n") . "\n"), numbers + ['{your own words}', 'reject']]
+  return [[], agentp#log#lines(join(asked, "\n") . "\n"), numbers + (question.closed ? [] : ['{your own words}']) + ['reject']]
 endfunction
