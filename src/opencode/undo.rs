@@ -36,8 +36,17 @@ pub fn preview(server: &Server, session: &Session) -> Result<Preview> {
     Ok(Preview { prompt, files, changed_since })
 }
 
+/// Fails unless an undo would still do what the preview with this fingerprint showed.
+pub fn require_as_shown(server: &Server, session: &Session, shown: &str) -> Result<()> {
+    if preview(server, session)?.fingerprint() != shown {
+        fail!("things have changed since this was shown, so nothing was undone; look again");
+    }
+    Ok(())
+}
+
 /// Undoes the last turn that still stands.
-pub fn undo(server: &Server, session: &Session) -> Result<()> {
+pub fn undo(server: &Server, session: &Session, shown: Option<&str>) -> Result<()> {
+    shown.map_or(Ok(()), |it| require_as_shown(server, session, it))?;
     rewind(server, session, Some(&standing_turn(server, session)?.prompt.id))
 }
 

@@ -28,6 +28,8 @@ pub struct Job {
     pub server: Option<String>,
     /// Nobody asked for its turn, so its end is also told as a `Notice::TurnEnded`.
     pub is_background: bool,
+    /// With `Task::Undo`, the fingerprint of the preview that the user saw.
+    pub shown: Option<String>,
     pub(super) stage: Stage,
     pub(super) is_cancelled: bool,
 }
@@ -89,6 +91,7 @@ impl Job {
             is_remote: false,
             server: None,
             is_background: false,
+            shown: None,
             stage,
             is_cancelled: false,
         }

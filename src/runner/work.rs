@@ -124,7 +124,7 @@ impl Work<'_> {
             Task::Configure if server.configure(session, &self.job.settings.clone().or(&session.settings))? => Ok(()),
             Task::Configure => Err(Error::new(Kind::Broken, "another turn has begun")),
             Task::Compact => server.compact(session),
-            Task::Undo => undo::undo(server, session),
+            Task::Undo => undo::undo(server, session, self.job.shown.as_deref()),
             Task::Redo => undo::redo(server, session),
             Task::Prompt { .. } | Task::Command(_) => Ok(()),
         }

@@ -135,7 +135,7 @@ pub fn act(site: &Site, body: &[u8]) -> Result<Value> {
         Action::Stop => site.line.remote.stop(&locate()?.0).map(drop),
         Action::Compact => enqueue(site, job(resume(site, &id)?.0, Task::Compact)),
         Action::Undo(shown) => undo_as_shown(site, &id, &shown),
-        Action::Redo => rewind(site, &id, Task::Redo),
+        Action::Redo => rewind(site, &id, Task::Redo, None),
         Action::Delete => delete(site, &id),
         Action::Rename(title) if title.trim().is_empty() => fail!("the name is empty; type one"),
         Action::Rename(title) => locate()?.1.rename(&id, &text::one_line(&title, 200)),
@@ -161,19 +161,18 @@ fn enqueue(site: &Site, job: Job) -> Result<()> {
 
 fn undo_as_shown(site: &Site, id: &SessionId, shown: &str) -> Result<()> {
     let server = resume(site, id)?.1;
-    if undo::preview(&server, &server.session(id)?)?.fingerprint() != shown {
-        fail!("things have changed since this was shown, so nothing was undone; close it and look again");
-    }
-    rewind(site, id, Task::Undo)
+    undo::require_as_shown(&server, &server.session(id)?, shown)?;
+    rewind(site, id, Task::Undo, Some(shown.into()))
 }
 
-fn rewind(site: &Site, id: &SessionId, task: Task) -> Result<()> {
-    let session = resume(site, id)?.0;
+fn rewind(site: &Site, id: &SessionId, task: Task, shown: Option<String>) -> Result<()> {
+    let mut job = job(resume(site, id)?.0, task);
+    job.shown = shown;
     change(site, |_, core| {
-        if core.is_busy(&session.id) {
+        if core.is_busy(&job.session.id) {
             fail!("the session is at work; wait, or stop it first");
         }
-        core.enqueue(job(session, task)).map(drop)
+        core.enqueue(job).map(drop)
     })
 }
 

@@ -117,8 +117,10 @@ impl Scene<'_> {
         page.click("Last turn");
         page.click("Undo turn");
         assert!(!page.await_text("These files are restored").contains("changed since"));
-        page.press("Escape");
         self.app.write("src/cart.test.js", "edited\n");
+        page.click("Undo");
+        page.await_text("so nothing was undone");
+        page.press("Escape");
         page.click("Undo turn");
         assert_eq!(page.await_text("are lost too").matches("changed since").count(), 1);
         page.inspect("undo");
@@ -133,6 +135,7 @@ impl Scene<'_> {
         page.await_text("src/cart.js was edited after the undo");
         assert_eq!(self.app.read("src/cart.js"), "rewritten\n");
         self.app.write("src/cart.js", CART);
+        assert!(!page.text().contains("Try again"));
         page.click("Dismiss");
         page.click("Redo");
         page.click("Bring it back");

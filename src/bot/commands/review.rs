@@ -12,7 +12,7 @@ use crate::launch::merge::Landing;
 use crate::opencode::changes::{self, FileChange};
 use crate::opencode::{Todo, TodoStatus, undo};
 use crate::project::ProjectSession;
-use crate::runner::Task;
+use crate::runner::{Job, Task};
 use crate::store::Blob;
 use crate::telegram::Formatted;
 use crate::text;
@@ -23,9 +23,13 @@ const LONGEST_INLINE: usize = 3000;
 const CONFIRMED: &str = "confirmed";
 
 pub fn chore(session: ProjectSession, task: Task, done: Formatted) -> Result<Ending> {
+    run_as_chore(errands::job(&session, task), done)
+}
+
+fn run_as_chore(job: Job, done: Formatted) -> Result<Ending> {
     then(move |scene| {
         let errand = Errand::new(scene.said.place, scene.said.id, Purpose::Chore(done), &scene.said.text);
-        scene.bot.enqueue(scene.core, errands::job(&session, task), errand).map(drop)
+        scene.bot.enqueue(scene.core, job, errand).map(drop)
     })
 }
 
@@ -100,7 +104,9 @@ pub fn undo(visit: &Visit, arguments: &str) -> Result<Ending> {
         _ => {
             let no_files = if files.is_empty() { "\nNo file was restored." } else { "" };
             let done = Formatted::plain(format!("↩️ Undone: “{turn}”{no_files}")).append(counts(&files));
-            chore(session, Task::Undo, done.text("\n/redo brings it back, until the next prompt."))
+            let mut job = errands::job(&session, Task::Undo);
+            job.shown = Some(shown);
+            run_as_chore(job, done.text("\n/redo brings it back, until the next prompt."))
         }
     }
 }
