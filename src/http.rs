@@ -11,6 +11,8 @@ use rustls::sign::SigningKey;
 use ureq::config::ConfigBuilder;
 use ureq::tls::{TlsConfig, TlsConfigBuilder};
 use ureq::typestate::AgentScope;
+use ureq::unversioned::resolver::DefaultResolver;
+use ureq::unversioned::transport::{ConnectionDetails, Connector, DefaultConnector, TcpConnector, Transport};
 use ureq::{Agent, Body};
 
 const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
@@ -42,7 +44,7 @@ pub enum HttpError {
 impl Http {
     /// Ignores the proxy variables, which would otherwise capture loopback requests too.
     pub fn direct() -> Http {
-        Http(base_config().proxy(None).build().new_agent())
+        Http(Agent::with_parts(base_config().proxy(None).build(), Direct::default(), DefaultResolver::default()))
     }
 
     /// Goes through the proxy that the environment names, if any.
@@ -83,6 +85,21 @@ fn tls() -> TlsConfigBuilder {
     // We never sign, and this keeps the code for it out of the binary.
     let provider = CryptoProvider { key_provider: &NoKeys, ..rustls::crypto::ring::default_provider() };
     TlsConfig::builder().unversioned_rustls_crypto_provider(Arc::new(provider))
+}
+
+/// Keeps plain connections off the path of TLS, which touches 16 kB of stack in every job's thread.
+#[derive(Debug, Default)]
+struct Direct(DefaultConnector);
+
+impl Connector for Direct {
+    type Out = Box<dyn Transport>;
+
+    fn connect(&self, details: &ConnectionDetails, _: Option<()>) -> Result<Option<Self::Out>, ureq::Error> {
+        match details.needs_tls() {
+            true => self.0.connect(details, None),
+            false => Ok(TcpConnector::default().connect(details, None::<()>)?.map(Transport::boxed)),
+        }
+    }
 }
 
 #[derive(Debug)]
