@@ -89,7 +89,7 @@ fn a_tap_presses_only_what_was_seen(page: &Browser) {
     assert_eq!(tap(page, ".back"), "DIALOG", "a tap beside a sheet goes through");
     page.await_no_text("Rename");
 
-    page.eval(NETWORK);
+    page.control_network();
     page.eval("broken = ['send']");
     page.click("Send");
     page.await_text("No connection");
