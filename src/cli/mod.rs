@@ -9,6 +9,7 @@ mod flags;
 mod install;
 mod launch;
 mod machines;
+mod missed;
 mod modes;
 mod nvims;
 mod ocmux;
@@ -98,7 +99,7 @@ fn internal(arguments: &[OsString]) -> Result<()> {
     match words.collect::<Result<Vec<_>>>()?[..] {
         [host::SUBCOMMAND, name] => host::run(&host::Host(name.into())),
         [window::TUI_SUBCOMMAND, root, directory, ref session @ ..] => {
-            window::run_tui(root, directory, session.first().map(|&it| SessionId(it.into())))
+            window::run_tui(root, directory, session.first().map(|&it| SessionId(it.into())), missed::ask)
         }
         [attach::SUBCOMMAND, session] => attach::run(&SessionId(session.into())),
         [attach::TAB_SUBCOMMAND, session] => open::tab(&SessionId(session.into())),

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 
 use super::flags::{Command, Flag, Parsed};
 use super::workers::session_id;
-use super::{modes, ocmux, print};
+use super::{missed, modes, ocmux, print};
 use crate::error::{Result, fail};
 use crate::launch::find::{self, Found};
 use crate::launch::mcp;
@@ -119,6 +119,7 @@ fn create(directory: Option<String>) -> Result<Found> {
 
 fn show(Found { server, session, project, .. }: &Found, flags: &[String]) -> Result<()> {
     mcp::prepare(server, &session.id)?;
+    missed::ask(server, &session.id);
     let status = guest::run(&project.root, server, &session.id, flags)?;
     if !status.success() {
         fail!("OpenCode's TUI ended with {status}");

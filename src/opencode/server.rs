@@ -208,6 +208,11 @@ impl Server {
         self.generation == Generation::TWO
     }
 
+    /// Whether its TUI has a dialog only for the requests that are made while it runs.
+    pub fn tui_misses_earlier_requests(&self) -> bool {
+        self.generation == Generation::ONE
+    }
+
     /// Whether `busy` knows only of this directory.
     pub(super) fn has_state_per_directory(&self) -> bool {
         self.generation == Generation::ONE

@@ -160,7 +160,8 @@ fn move_tui(project: &Project, mut record: Record, server: &Server, session: &Se
 }
 
 /// What the TUI's pane runs. It becomes OpenCode, with the password in its environment and not in tmux.
-pub fn run_tui(root: &str, directory: &str, session: Option<SessionId>) -> Result<()> {
+/// `before` gets the terminal first, with the session that will be shown.
+pub fn run_tui(root: &str, directory: &str, session: Option<SessionId>, before: fn(&Server, &SessionId)) -> Result<()> {
     let project = Project { directory: directory.into(), root: root.into() };
     let Some((record, server)) = serve::running(&project)? else {
         fail!("its server has stopped; run `ocmux` in {root}")
@@ -171,6 +172,7 @@ pub fn run_tui(root: &str, directory: &str, session: Option<SessionId>) -> Resul
     environment.extend(record.variables);
     environment.extend(std::env::var("TMUX_PANE").map(|pane| ("TMUX_PANE".into(), pane)));
     environment.insert(WINDOW_VARIABLE.into(), root.into());
+    session.iter().for_each(|id| before(&server, id));
     let cause = record.program.tui(&environment, &server, session.as_ref()).exec();
     Err(Error::failed(format!("cannot run OpenCode's TUI ({cause}); run `ocmux resurrect`")))
 }

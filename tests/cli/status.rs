@@ -56,7 +56,19 @@ fn states_are_shown_and_lead_to_their_agent(generation: Generation) {
     one.agentp(&["runner", "start"]).text();
     [&one, &two].iter().for_each(|it| await_mark(it, "waiting"));
     one.ocmux(&["status"]).stdout("1 busy, 2 waiting\n").success();
-    [&two, &one].iter().for_each(|it| it.api().decide("once"));
+    // A TUI of OpenCode 1 that starts now has no dialog for the request.
+    if generation == Generation::One {
+        let pending: Vec<Value> = one.agentp(&["pending", "--json"]).json();
+        let open = two.terminal(&format!("ocmux open --resume {}", pending[0]["top"].as_str().unwrap()));
+        open.await_text("[y]es");
+        open.type_line("y");
+        open.await_text("Finished.");
+        open.press("C-d");
+        open.await_exit(0);
+    } else {
+        two.api().decide("once");
+    }
+    one.api().decide("once");
     await_mark(&two, "done");
     await_mark(&one, "busy");
     let listed: Vec<Value> = one.ocmux(&["list", "--json"]).json();
