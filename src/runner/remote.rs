@@ -115,3 +115,11 @@ pub fn guarded<R>(work: impl FnOnce() -> Result<R>) -> Result<R> {
 fn bug() -> Error {
     Error::failed("agentp has a bug; please report what `agentp runner logs` shows")
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_panic_becomes_an_error() {
+        assert_eq!(super::guarded::<()>(|| panic!("on purpose")), Err(super::bug()));
+    }
+}

@@ -11,8 +11,7 @@ const TURNS_IN_A_SESSION: usize = 25;
 
 pub fn run() {
     let turns = env::var("TURNS").map_or(5000, |it| it.parse().expect("TURNS must be a number"));
-    let mut sandbox = Sandbox::new(Generation::Two);
-    sandbox.hide_program("tmux");
+    let sandbox = Sandbox::without_tmux(Generation::Two);
     let bridge = Bridge::new(&sandbox);
     let chats = [bridge.connected().1, bridge.chat(2)];
     chats[1].connect(&bridge.served_project());

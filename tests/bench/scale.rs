@@ -7,8 +7,7 @@ use crate::support::{Api, Generation, Project, Sandbox};
 
 pub fn run() {
     for generation in [Generation::One, Generation::Two] {
-        let mut sandbox = Sandbox::new(generation);
-        sandbox.hide_program("tmux");
+        let sandbox = Sandbox::without_tmux(generation);
         let app = sandbox.project("app");
         app.serve();
         let api = app.api();

@@ -11,8 +11,7 @@ const ROUNDS: usize = 21;
 
 pub fn run() {
     for generation in [Generation::One, Generation::Two] {
-        let mut sandbox = Sandbox::new(generation);
-        sandbox.hide_program("tmux");
+        let sandbox = Sandbox::without_tmux(generation);
         let app = sandbox.project("app");
         app.serve();
         let (page, link) = (Browser::start(&sandbox), app.agentp(&["web"]).text());

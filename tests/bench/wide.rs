@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::measure::{Times, finish, timed};
+use crate::measure::{Times, finish, start, timed};
 use crate::scale::fill;
 use crate::support::model::{Gate, say};
-use crate::support::{Bridge, Browser, Chat, Generation, Project, Sandbox};
+use crate::support::{Bridge, Browser, Chat, Generation, Project, Sandbox, serial, wait_until};
 
 const ROUNDS: usize = 5;
 
@@ -49,6 +49,26 @@ const CHAT_COMMANDS: &[(&str, &str)] = &[
     ("/get README", ""),
 ];
 
+/// They change something, so they go to a short session in another project. Each may be repeated.
+const CHAT_CHANGES: &[(&str, &str)] = &[
+    ("/session new", "New session"),
+    ("/session rename Short", "Short"),
+    ("/agent build", "build"),
+    ("/yolo off", ""),
+    ("/mode remote", ""),
+    ("/think off", ""),
+    ("/notify launched", ""),
+    ("/flush", ""),
+    ("/cancel", "No turn"),
+    ("hi", "echo:"),
+    ("/markdown", ""),
+    ("/undo", "Undone"),
+    ("hi again", "echo:"),
+    ("/fork", "ork"),
+    ("/compact", "ompacted"),
+    ("/note background", ""),
+];
+
 struct World<'a> {
     bridge: &'a Bridge<'a>,
     page: Browser,
@@ -61,8 +81,7 @@ struct World<'a> {
 
 pub fn run() {
     for generation in [Generation::One, Generation::Two] {
-        let mut sandbox = Sandbox::new(generation);
-        sandbox.hide_program("tmux");
+        let sandbox = Sandbox::without_tmux(generation);
         let first = sandbox.project("app0");
         let long_session = first.start_by_hand(sandbox.default_port).create_session("Long");
         let allowed: Vec<_> = (1..=50).map(|it| format!("{it},-{it}")).collect();
@@ -80,6 +99,7 @@ pub fn run() {
             world.time_commands();
             world.time_chat();
             world.time_page();
+            world.time_changes();
             world.time_turns();
         }
         println!("  {:<46} {:>9} {:>9}", format!("OpenCode {}, in ms", generation as u8), "usual", "tenfold");
@@ -151,11 +171,40 @@ impl World<'_> {
             ("changes", &changes),
         ];
         for (view, body) in views {
-            let request =
-                json!({"method": "POST", "headers": {"Content-Type": "application/json"}, "body": body.to_string()});
-            let fetch = format!("fetch('api/{view}', {request}).then((it) => it.text().then(() => it.status))");
-            self.time(&format!("page: {view}"), ROUNDS, || assert_eq!(self.page.eval(&fetch), 200));
+            self.time(&format!("page: {view}"), ROUNDS, || self.post(view, body));
         }
+    }
+
+    fn post(&self, route: &str, body: &Value) {
+        let request =
+            json!({"method": "POST", "headers": {"Content-Type": "application/json"}, "body": body.to_string()});
+        let fetch = format!("fetch('api/{route}', {request}).then((it) => it.text().then(() => it.status))");
+        assert_eq!(self.page.eval(&fetch), 200, "{route}");
+    }
+
+    fn time_changes(&self) {
+        let (app, launched) = (&self.projects[1], RefCell::new(Vec::new()));
+        let run = |words: &[&str]| finish(self.bridge.run(app, words[0], &words[1..]), "", "");
+        for (command, reply) in CHAT_CHANGES {
+            self.time(command, ROUNDS, || drop(self.chats[2].ask(command, reply)));
+        }
+        self.time("opencode-launch", ROUNDS, || {
+            let output = start(self.bridge.run(app, "opencode-launch", &["hi"]), "").wait_with_output().unwrap();
+            let printed = String::from_utf8(output.stdout).unwrap();
+            launched.borrow_mut().push(printed.split_whitespace().nth(2).unwrap().to_string());
+        });
+        let session = launched.borrow()[0].clone();
+        let rename = json!({"session": session, "action": {"rename": "Renamed"}});
+        self.time("page: rename", ROUNDS, || self.post("act", &rename));
+        let message = || json!({"session": session, "key": serial().to_string(), "text": "hi", "files": []});
+        self.time("page: send", ROUNDS, || self.post("send", &message()));
+        self.time("page: start", ROUNDS, || self.post("start", &json!({"project": app.directory(), "text": "hi"})));
+        self.time("agentp runner mode", ROUNDS, || run(&["agentp", "runner", "mode", &session, "remote"]));
+        self.time("agentp kill", ROUNDS, || run(&["agentp", "kill", &launched.borrow_mut().pop().unwrap()]));
+        self.time("ocmux kill, then serve", ROUNDS, || {
+            let last = &self.projects[self.projects.len() - 1];
+            ["kill", "serve"].iter().for_each(|verb| finish(self.bridge.run(last, "ocmux", &[verb]), "", ""));
+        });
     }
 
     fn time_turns(&self) {
@@ -170,7 +219,7 @@ impl World<'_> {
             crowd.iter().for_each(|it| drop(it.say(&app.script([gate.hold().and(say("Done."))]).prompt)));
             gate.await_arrivals(crowd.len());
         });
-        crate::support::wait_until("the crowd", || crowd.iter().all(|it| !it.shown("Done.").is_empty()));
+        wait_until("the crowd", || crowd.iter().all(|it| !it.shown("Done.").is_empty()));
 
         let (other, api) = (&self.projects[1], self.projects[1].api());
         let large = || other.script([say("A line of *text*, é.\n".repeat(self.size * 47_000))]).prompt;

@@ -236,8 +236,7 @@ fn opencode_url_names_the_server_and_is_remembered(generation: Generation) {
 
 on_both!(without_tmux_the_work_outlives_the_launcher);
 fn without_tmux_the_work_outlives_the_launcher(generation: Generation) {
-    let mut sandbox = Sandbox::new(generation);
-    sandbox.hide_program("tmux");
+    let sandbox = Sandbox::without_tmux(generation);
     let (app, gate) = (sandbox.project("app"), Gate::default());
     let script = app.script([gate.hold().and(say("Done."))]);
     let launches = ["a", "b", "c"].map(|slug| {

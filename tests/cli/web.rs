@@ -17,8 +17,7 @@ struct Scene<'a> {
 
 on_both!(a_phone_steers_and_reviews);
 fn a_phone_steers_and_reviews(generation: Generation) {
-    let mut sandbox = Sandbox::new(generation);
-    sandbox.hide_program("tmux");
+    let sandbox = Sandbox::without_tmux(generation);
     let command = json!({"greet": {"template": "Say hello to $ARGUMENTS"}});
     sandbox.configure(json!({"command": command, "snapshot": true, "experimental": {"todo": true}}));
     let app = sandbox.project("shop");

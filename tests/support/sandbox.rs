@@ -75,6 +75,13 @@ impl Sandbox {
         sandbox
     }
 
+    /// A served project gets no window and no TUI.
+    pub fn without_tmux(generation: Generation) -> Sandbox {
+        let mut sandbox = Sandbox::new(generation);
+        sandbox.hide_program("tmux");
+        sandbox
+    }
+
     /// One for all tests, with a server on its default port and no tmux. Work in a `new_project`, and stop nothing.
     pub fn shared(generation: Generation) -> &'static Sandbox {
         static SHARED: [OnceLock<Sandbox>; 2] = [OnceLock::new(), OnceLock::new()];

@@ -124,6 +124,7 @@ fn progress_thinking_and_stopping(generation: Generation) {
     chat.ask("/cancel", "✅ Cancelled.");
     caller.status(1);
     assert!(!app.has("ran"));
+    assert!(!bridge.printed().contains("watching"), "it is verbose unasked:\n{}", bridge.printed());
 }
 
 #[test]
