@@ -37,12 +37,13 @@ impl Api {
         self.agent.run(request.header("content-type", "application/json").body(body).unwrap()).unwrap()
     }
 
-    /// The lines of the event stream, from after its greeting.
+    /// The lines of the event stream, from after its greeting, for `PATIENCE` and until the next heartbeat.
     pub fn events(&self) -> impl Iterator<Item = String> + use<> {
         let stream = self.exchange("GET", self.pick("/event", "/api/event"), &Value::Null).into_body().into_reader();
         let mut lines = BufReader::new(stream).lines().map_while(Result::ok);
         assert!(lines.any(|it| it.contains("server.connected")));
-        lines
+        let began = std::time::Instant::now();
+        lines.take_while(move |_| began.elapsed() < super::PATIENCE)
     }
 
     /// The status and the reply, without the envelope of OpenCode 2.

@@ -103,6 +103,19 @@ impl Adapter {
         self.0.act("POST", &route(session, "/prompt"), &json!({"id": id, "text": "", "delivery": "queue"}))
     }
 
+    /// Ends a turn that waits for a permission, unless that would start a waiting prompt. Says whether it has.
+    fn end_by_refusal(&self, session: &SessionId) -> Result<bool> {
+        let Some(asked) = self.data::<Vec<PermissionShape>>(&route(session, "/permission"))?.pop() else {
+            return Ok(false);
+        };
+        if self.inbox(session)?.iter().any(InboxItem::is_prompt) {
+            return Ok(false);
+        }
+        let reply = route(session, &format!("/permission/{}/reply", encode(&asked.id.0)));
+        self.0.act("POST", &reply, &json!({"decision": "reject"}))?;
+        Ok(process::poll(Duration::from_secs(1), || self.busy().ok().filter(|it| !it.contains(session))).is_some())
+    }
+
     fn permission(&self, shape: PermissionShape) -> Result<Request> {
         // The request has a command only in pieces; the whole line is in the call behind it.
         let mut command = None;
@@ -278,6 +291,10 @@ impl Api for Adapter {
     }
 
     fn abort(&self, session: &SessionId) -> Result<()> {
+        // An interrupt leaves a permission's dialog open in the TUI, but is the cure for any trouble with refusing.
+        if self.end_by_refusal(session) == Ok(true) {
+            return self.close(session);
+        }
         self.0.act("POST", &route(session, "/interrupt"), &json!({}))
     }
 

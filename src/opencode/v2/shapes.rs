@@ -211,7 +211,7 @@ impl CatalogModel {
 
 #[derive(Deserialize)]
 pub struct PermissionShape {
-    id: RequestId,
+    pub id: RequestId,
     #[serde(rename = "sessionID")]
     pub session: SessionId,
     action: String,
