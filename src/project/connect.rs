@@ -161,7 +161,10 @@ impl Connection {
             // Unlike the service, a plain server resumes nothing when it starts.
             let environment = environment::of_user(directory);
             let (server, _private) = Private::start(Program::find(&environment)?, environment, directory)?;
-            if_found(turn.close(&server, session))?;
+            // The service may have started meanwhile, and two servers must not work on one session.
+            if service::running(directory).is_none() {
+                if_found(turn.close(&server, session))?;
+            }
         }
         let Some(service) = service::running(directory) else { return Ok(()) };
         if_found(turn.close(&service, session)).map(drop)

@@ -172,7 +172,14 @@ impl Turn {
         // Whoever else has the lock is waiting for this very turn to end.
         let _our_turn = Lock::if_free(&lock_name(id))?;
         self.handle.hint(Event::Connected);
-        self.follow(server, id, ticket, Family::new(id, HashSet::new()), report).map(Some)
+        let outcome = self.follow(server, id, ticket, Family::new(id, HashSet::new()), report);
+        // The other process may have died while closing it, just as the service took it up again.
+        let has_failed = outcome.as_ref().is_err_and(|it| it.kind == Kind::Failed) && server.leaves_turns_to_resume();
+        if has_failed && server.busy()?.contains(id) && ticket.is_newest(server, id)? {
+            self.close(server, id)?;
+            server.wake(id, Some(&ticket.mark))?;
+        }
+        outcome.map(Some)
     }
 
     /// Follows the session's latest prompt, whoever sent it. Its turn may be over already.

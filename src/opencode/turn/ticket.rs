@@ -36,8 +36,7 @@ impl Ticket {
     }
 
     pub(super) fn for_latest(server: &Server, session: &SessionId) -> Result<Ticket> {
-        let entries = history::back_until(server, session, 4, |entries| entries.iter().any(Entry::is_prompt))?;
-        let Some(prompt) = entries.iter().rfind(|it| it.is_prompt()) else {
+        let Some(prompt) = newest_prompt(server, session)? else {
             fail!("session {session} has had no prompt yet; send one with `agentp --session {session}`")
         };
         Ok(Ticket::for_first_since(prompt.created))
@@ -64,10 +63,19 @@ impl Ticket {
         process::poll(STORE_PATIENCE.saturating_sub(age), look).unwrap_or(Ok(false))
     }
 
+    pub(super) fn is_newest(&self, server: &Server, session: &SessionId) -> Result<bool> {
+        Ok(newest_prompt(server, session)?.is_some_and(|it| self.is_for(&it)))
+    }
+
     fn is_for(&self, entry: &Entry) -> bool {
         let Item::Prompt { mark, .. } = &entry.item else { return false };
         if self.is_command { entry.created >= self.since } else { mark.as_ref() == Some(&self.mark) }
     }
+}
+
+fn newest_prompt(server: &Server, session: &SessionId) -> Result<Option<Entry>> {
+    let entries = history::back_until(server, session, 4, |entries| entries.iter().any(Entry::is_prompt))?;
+    Ok(entries.into_iter().rfind(Entry::is_prompt))
 }
 
 #[cfg(test)]

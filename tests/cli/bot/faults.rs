@@ -3,6 +3,8 @@
 use std::fs;
 use std::time::Duration;
 
+use serde_json::json;
+
 use crate::support::model::{Gate, say};
 use crate::support::{Bridge, Generation, on_both, wait_until};
 
@@ -41,6 +43,25 @@ fn a_crash_loses_and_repeats_nothing(generation: Generation) {
         assert_eq!(scripts.map(|it| it.calls().len()), [1; 4]);
     }
     chat.ask("/record continue", "16 messages");
+}
+
+#[test]
+fn a_turn_that_is_reported_as_aborted_does_not_go_on() {
+    let bridge = Bridge::shared(Generation::Two);
+    let ((app, chat), [first, second]) = (bridge.connected(), [Gate::default(), Gate::default()]);
+    let (script, api) = (app.script([first.hold()]), app.api());
+    let asked = chat.say(&script.prompt);
+    first.await_arrival();
+    bridge.crash();
+    let session = &script.calls()[0].session;
+    api.abort(session);
+    api.await_idle(session);
+    // As the service does after a restart.
+    api.send("POST", &api.route(session, "/synthetic"), json!({"text": app.script([second.hold()]).prompt}));
+    second.await_arrival();
+    bridge.start(&[]);
+    chat.expect(&asked, "❌ The turn was aborted");
+    api.await_idle(session);
 }
 
 /// A file size limit of 0 makes every write fail, as a full disk does.
