@@ -31,6 +31,7 @@ const MOST_MESSAGES: usize = 200;
 /// An agent that works from a list updates it far more often than this.
 const TODO_REACH: usize = 100;
 const MOST_SESSIONS: usize = 1000;
+const REMINDER_PATIENCE: Duration = Duration::from_millis(200);
 
 pub struct Adapter(pub Wire);
 
@@ -98,22 +99,34 @@ impl Adapter {
         self.data(&route(session, "/inbox"))
     }
 
+    /// OpenCode adds a reminder a moment after a session has entered or left the plan agent.
+    fn inbox_after_switch(&self, session: &Session, settings: &Settings) -> Result<Vec<InboxItem>> {
+        let plans = |it: &Settings| it.agent.as_deref() == Some("plan");
+        if settings.agent.is_some() && plans(settings) != plans(&session.settings) {
+            let look = || Some(self.inbox(&session.id)).filter(|it| !it.as_ref().is_ok_and(Vec::is_empty));
+            return process::poll(REMINDER_PATIENCE, look).unwrap_or(Ok(Vec::new()));
+        }
+        self.inbox(&session.id)
+    }
+
     /// Posting a known id again stores nothing and wakes the session.
     fn repost(&self, session: &SessionId, id: &str) -> Result<()> {
         self.0.act("POST", &route(session, "/prompt"), &json!({"id": id, "text": "", "delivery": "queue"}))
     }
 
-    /// Ends a turn that waits for a permission, unless that would start a waiting prompt. Says whether it has.
+    /// Ends a turn that waits for a permission, unless that would start what is in the inbox. Says whether it has.
     fn end_by_refusal(&self, session: &SessionId) -> Result<bool> {
         let Some(asked) = self.data::<Vec<PermissionShape>>(&route(session, "/permission"))?.pop() else {
             return Ok(false);
         };
-        if self.inbox(session)?.iter().any(InboxItem::is_prompt) {
+        if !self.inbox(session)?.is_empty() {
             return Ok(false);
         }
         let reply = route(session, &format!("/permission/{}/reply", encode(&asked.id.0)));
         self.0.act("POST", &reply, &json!({"decision": "reject"}))?;
-        Ok(process::poll(Duration::from_secs(1), || self.busy().ok().filter(|it| !it.contains(session))).is_some())
+        // If it is never seen idle, the next turn has begun.
+        process::poll(Duration::from_secs(3), || self.busy().ok().filter(|it| !it.contains(session)));
+        Ok(true)
     }
 
     fn permission(&self, shape: PermissionShape) -> Result<Request> {
@@ -239,7 +252,7 @@ impl Api for Adapter {
     fn submit(&self, session: &Session, mark: &PromptId, prompt: &Prompt, settings: &Settings) -> Result<()> {
         self.configure(session, settings)?;
         // Queued, it never joins someone else's turn; but waiting reminders would get a model turn of their own.
-        let inbox = self.inbox(&session.id)?;
+        let inbox = self.inbox_after_switch(session, settings)?;
         let only_reminders_wait = !inbox.is_empty() && !inbox.iter().any(InboxItem::is_prompt);
         let delivery = if only_reminders_wait && !self.busy()?.contains(&session.id) { "steer" } else { "queue" };
         self.0.act("POST", &route(&session.id, "/prompt"), &prompt_body(mark, prompt, delivery))
