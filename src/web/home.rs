@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex};
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -40,7 +41,20 @@ struct Start {
 
 /// The latest sessions that the page started, by the browser's key and the project. It asks again if our reply was lost.
 #[derive(Default)]
-pub struct Started(Vec<([String; 2], SessionId)>);
+pub struct Started(Vec<([String; 2], Slot)>);
+
+type Slot = Arc<Mutex<Option<SessionId>>>;
+
+impl Started {
+    fn slot(&mut self, key: String, project: &str) -> Slot {
+        if let Some((_, slot)) = self.0.iter().find(|(it, _)| !key.is_empty() && *it == [&key, project]) {
+            return slot.clone();
+        }
+        self.0.truncate(MOST_RECEIPTS);
+        self.0.insert(0, ([key, project.into()], Slot::default()));
+        self.0[0].1.clone()
+    }
+}
 
 /// In the order in which they are listed.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
@@ -142,9 +156,10 @@ fn filled(text: &str) -> Option<String> {
 
 pub fn start(site: &Site, body: &[u8]) -> Result<Value> {
     let Start { project, text, model, agent, worktree, is_yolo, key, .. } = gateway::read(body)?;
+    let slot = process::lock(&site.started).slot(key, &project);
     // It stays locked, because the second try can come while the first is at work.
-    let (mut started, request) = (process::lock(&site.started), [key.clone(), project.clone()]);
-    if let Some((_, id)) = started.0.iter().find(|it| it.0 == request && !key.is_empty()) {
+    let mut started = process::lock(&slot);
+    if let Some(id) = &*started {
         return Ok(json!(id));
     }
     let remote = site.line.remote.clone();
@@ -158,8 +173,5 @@ pub fn start(site: &Site, body: &[u8]) -> Result<Value> {
         before_prompt: Some(Box::new(set_modes)),
         ..Plan::default()
     };
-    let id = launch::start(&plan, &|note| log::info(note))?.record.id;
-    started.0.insert(0, (request, id.clone()));
-    started.0.truncate(MOST_RECEIPTS);
-    Ok(json!(id))
+    Ok(json!(started.insert(launch::start(&plan, &|note| log::info(note))?.record.id)))
 }
