@@ -48,11 +48,11 @@ fn an_unanswered_request_ends_the_turn(generation: Generation) {
         assert_nothing_is_left(&app);
     }
     // A TUI closes its dialog only at this event.
-    let mut events = app.api().events();
+    let (mut events, session) = (app.api().events(), app.sessions()[0]["id"].as_str().unwrap().to_owned());
+    let heard = std::thread::spawn(move || events.any(|it| it.contains("permission.replied") && it.contains(&session)));
     let patient = app.agentp(&[&app.script([shell("touch a")]).prompt]).env("AGENTP_ASK_TIMEOUT", "1");
     patient.stderr_has("in 1s, nobody gave permission").status(3);
-    let session = app.sessions()[0]["id"].as_str().unwrap().to_owned();
-    assert!(events.any(|it| it.contains("permission.replied") && it.contains(&session)));
+    assert!(heard.join().unwrap());
     assert_nothing_is_left(&app);
     assert!(!app.has("a") && !app.has("child"));
 }

@@ -87,7 +87,7 @@ fn states_are_shown_and_lead_to_their_agent(generation: Generation) {
     await_mark(&two, "");
     client.await_text(" busy 1:");
     press("a");
-    client.await_text("No agent is waiting or done.");
+    wait_until("the message", || sandbox.tmux(&["show-messages"]).contains("message: No agent is waiting or done."));
 
     gate.open();
     await_mark(&one, "done");

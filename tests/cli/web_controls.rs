@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Browser, Project, poll};
+use crate::support::{Browser, Project, poll, wait_until};
 
 /// A scene on a served project, in a browser that is signed in.
 pub fn controls_do_what_they_show(app: &Project, page: &Browser) {
@@ -38,8 +38,7 @@ fn middle_of(page: &Browser, selector: &str) -> Value {
 /// Returns the id or else the tag of the element that has got the click.
 fn tap(page: &Browser, selector: &str) -> Value {
     page.eval("window.tapped = null; addEventListener('click', (it) => tapped = it.target.id || it.target.tagName, {capture: true, once: true})");
-    page.send("Input.dispatchTouchEvent", json!({"type": "touchStart", "touchPoints": [middle_of(page, selector)]}));
-    page.send("Input.dispatchTouchEvent", json!({"type": "touchEnd", "touchPoints": []}));
+    page.tap(middle_of(page, selector));
     poll(|| Some(page.eval("tapped")).filter(Value::is_string)).expect("the tap made no click")
 }
 
@@ -59,7 +58,14 @@ fn the_history_moves_only_as_it_is_scrolled(page: &Browser) {
     // Text that grows while the view follows the end would undo each such step.
     let at = middle_of(page, "main .scroller");
     let step = json!({"type": "mouseWheel", "x": at["x"], "y": at["y"], "deltaX": 0, "deltaY": -12});
-    page.send("Input.dispatchMouseEvent", step);
+    // A step is not heard in a frame in which the history's height changes, so each try starts from the end.
+    wait_until("one small step to leave the end", || {
+        page.eval("document.querySelector('main .scroller').scrollTop = 1e6");
+        await_frames(page);
+        page.send("Input.dispatchMouseEvent", step.clone());
+        (0..5).for_each(|_| await_frames(page));
+        page.eval("document.querySelector('.jump').hidden") == false
+    });
     page.click("Jump to the end");
     page.control("Message", &format!("{gap} < 2"));
 }
@@ -149,6 +155,7 @@ fn another_tab_cannot_make_a_prompt_look_sent(page: &Browser, id: &str) {
     page.eval(&format!("localStorage.setItem({name}, {used})"));
     page.click("Send");
     page.await_text("echo: from the other");
+    page.control("Message", "it.value === ''");
 }
 
 fn changes_are_not_shown_under_the_wrong_scope(app: &Project, page: &Browser) {

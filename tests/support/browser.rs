@@ -27,7 +27,7 @@ const FLAGS: [&str; 9] = [
 
 /// The last visible control with this name, within the dialog if one is open.
 const FIND: &str = r#"(name) => [...([...document.querySelectorAll("dialog")].pop() ?? document)
-    .querySelectorAll("a, button, summary, input, select, textarea")].filter((it) => it.checkVisibility() && !it.ariaBusy)
+    .querySelectorAll("a, button, summary, input, select, textarea")].filter((it) => it.checkVisibility() && !it.closest("[aria-busy]"))
     .findLast((it) => [it.ariaLabel, it.title, it.labels?.[0]?.innerText, it.innerText].some((it) => it?.split("\n").includes(name)))"#;
 
 const NETWORK: &str = "{
@@ -86,12 +86,21 @@ impl Browser {
 
     /// One command of the DevTools protocol. Its result is null if it failed.
     pub fn send(&self, method: &str, params: Value) -> Value {
-        let (id, (orders, replies)) = (serial(), &mut *self.pipe.borrow_mut());
-        let mut order = json!({"id": id, "method": method, "params": params});
-        if !self.tab.is_null() {
-            order["sessionId"] = self.tab.clone();
+        self.send_together(method, &[params])
+    }
+
+    /// Gives the last one's result.
+    fn send_together(&self, method: &str, all: &[Value]) -> Value {
+        let ((orders, replies), mut id, mut written) = (&mut *self.pipe.borrow_mut(), 0, String::new());
+        for params in all {
+            id = serial();
+            let mut order = json!({"id": id, "method": method, "params": params});
+            if !self.tab.is_null() {
+                order["sessionId"] = self.tab.clone();
+            }
+            written += &format!("{order}\0");
         }
-        orders.write_all(format!("{order}\0").as_bytes()).expect("Chromium has ended");
+        orders.write_all(written.as_bytes()).expect("Chromium has ended");
         loop {
             let mut bytes = Vec::new();
             replies.read_until(0, &mut bytes).unwrap();
@@ -194,6 +203,13 @@ impl Browser {
             }
             (self.eval("window.wasHit") == true).then_some(())
         });
+    }
+
+    /// With a finger, and without the pause that would make it a long press.
+    pub fn tap(&self, point: Value) {
+        let ends =
+            [json!({"type": "touchStart", "touchPoints": [point]}), json!({"type": "touchEnd", "touchPoints": []})];
+        self.send_together("Input.dispatchTouchEvent", &ends);
     }
 
     /// Replaces what the field holds.
