@@ -75,8 +75,8 @@ fn base_config() -> ConfigBuilder<AgentScope> {
         .max_redirects(0)
         .timeout_connect(Some(CONNECT_PATIENCE))
         // Each running turn of the runner's may hold a connection. A reply's headers must fit the first.
-        .input_buffer_size(12 * 1024)
-        .output_buffer_size(6 * 1024)
+        .input_buffer_size(8 * 1024)
+        .output_buffer_size(4 * 1024)
         .user_agent(concat!("agentp/", env!("CARGO_PKG_VERSION")))
 }
 

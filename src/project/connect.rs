@@ -1,6 +1,9 @@
 //! Gets a caller to the right server, starting one if need be.
 
+use std::io::ErrorKind;
+use std::net::TcpStream;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use super::address::{self, Address};
 use super::host::{Host, Private};
@@ -210,7 +213,9 @@ pub(super) fn hand_started(directory: Option<&str>) -> Result<Option<Server>> {
 /// `None` unless an OpenCode of this user's listens there, which is known in no other way.
 pub(super) fn ask_default_port(directory: Option<&str>) -> Result<Option<Result<Server>>> {
     let port = default_port()?;
-    if !process::we_listen_on(port) {
+    // Usually nothing listens, and finding that out from the kernel's table of sockets takes up to 5 ms.
+    let knock = TcpStream::connect_timeout(&([127, 0, 0, 1], port).into(), Duration::from_millis(50));
+    if knock.is_err_and(|it| it.kind() == ErrorKind::ConnectionRefused) || !process::we_listen_on(port) {
         return Ok(None);
     }
     let url = format!("http://127.0.0.1:{port}");
