@@ -60,10 +60,10 @@ const CHAT_CHANGES: &[(&str, &str)] = &[
     ("/notify launched", ""),
     ("/flush", ""),
     ("/cancel", "No turn"),
-    ("hi", "echo:"),
+    ("a message", "echo:"),
     ("/markdown", ""),
     ("/undo", "Undone"),
-    ("hi again", "echo:"),
+    ("another message", "echo:"),
     ("/fork", "ork"),
     ("/compact", "ompacted"),
     ("/note background", ""),
@@ -99,8 +99,8 @@ pub fn run() {
             world.time_commands();
             world.time_chat();
             world.time_page();
-            world.time_changes();
             world.time_turns();
+            world.time_changes();
         }
         println!("  {:<46} {:>9} {:>9}", format!("OpenCode {}, in ms", generation as u8), "usual", "tenfold");
         for (what, times) in world.rows.take() {
