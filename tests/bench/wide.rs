@@ -201,9 +201,9 @@ impl World<'_> {
         self.time("page: start", ROUNDS, || self.post("start", &json!({"project": app.directory(), "text": "hi"})));
         self.time("agentp runner mode", ROUNDS, || run(&["agentp", "runner", "mode", &session, "remote"]));
         self.time("agentp kill", ROUNDS, || run(&["agentp", "kill", &launched.borrow_mut().pop().unwrap()]));
-        self.time("ocmux kill, then serve", ROUNDS, || {
-            let last = &self.projects[self.projects.len() - 1];
-            ["kill", "serve"].iter().for_each(|verb| finish(self.bridge.run(last, "ocmux", &[verb]), "", ""));
+        let spare = self.bridge.sandbox.new_project();
+        self.time("ocmux serve, then kill", ROUNDS, || {
+            ["serve", "kill"].iter().for_each(|verb| finish(self.bridge.run(&spare, "ocmux", &[verb]), "", ""));
         });
     }
 
