@@ -278,7 +278,7 @@ fn only_the_windows_tui_is_steered(generation: Generation) {
 fn without_its_program_opencode_is_as_before(generation: Generation) {
     let sandbox = Sandbox::new(generation);
     let copy = sandbox.home.join("a \"b\" $c");
-    fs::copy(crate::support::binary(), &copy).unwrap();
+    sandbox.run("cp", &[crate::support::binary().to_str().unwrap(), copy.to_str().unwrap()]).success();
     sandbox.folder("").shell(r#"./a\ * plugin install"#).stdout_has("Installed").success();
     fs::remove_file(copy).unwrap();
     let app = sandbox.project("app");

@@ -1,6 +1,7 @@
 //! A throwaway user account with real OpenCode, a tmux server of its own and the scripted model.
 
 use std::collections::BTreeMap;
+use std::io::Write;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -254,7 +255,14 @@ impl Drop for Sandbox {
     }
 }
 
+/// A script cannot run while a child that another thread is starting holds it open. The lock lasts just as long.
 pub(super) fn write(path: &Path, content: &[u8]) {
     fs::create_dir_all(path.parent().unwrap()).unwrap();
-    fs::write(path, content).unwrap();
+    let mut file = fs::File::create(path).unwrap();
+    file.write_all(content).unwrap();
+    if content.starts_with(b"#!") {
+        file.lock().unwrap();
+        drop(file);
+        fs::File::open(path).unwrap().lock_shared().unwrap();
+    }
 }
