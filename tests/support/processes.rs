@@ -18,6 +18,14 @@ impl Process {
     pub fn signal(&self, signal: i32) -> bool {
         send_signal(self.pid, signal)
     }
+
+    /// A child has its parent's command line until it runs its own program. It may have ended since.
+    pub fn is_copy_of_parent(&self, all: &[Process]) -> bool {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.pid)).unwrap_or_default();
+        let is_parent = |it: &Process| status.contains(&format!("\nPPid:\t{}\n", it.pid));
+        let has_ended = status.is_empty() && cfg!(target_os = "linux");
+        has_ended || all.iter().any(|it| it.command == self.command && is_parent(it))
+    }
 }
 
 pub fn send_signal(pid: u32, signal: i32) -> bool {

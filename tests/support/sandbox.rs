@@ -233,7 +233,8 @@ impl Sandbox {
 
     /// Everything that runs here and whose command line holds this text.
     pub fn processes(&self, text: &str) -> Vec<Process> {
-        processes::of_sandbox(&self.root).into_iter().filter(|it| it.command.contains(text)).collect()
+        let all = processes::of_sandbox(&self.root);
+        all.iter().filter(|it| it.command.contains(text) && !it.is_copy_of_parent(&all)).cloned().collect()
     }
 
     /// Ends every OpenCode server here with SIGKILL.
