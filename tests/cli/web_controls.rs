@@ -30,6 +30,12 @@ fn await_frames(page: &Browser) {
     page.eval("new Promise((resolve) => requestAnimationFrame(() => requestAnimationFrame(resolve)))");
 }
 
+fn scroll_to_the_end(page: &Browser) {
+    await_frames(page);
+    page.eval("document.querySelector('main .scroller').scrollTop = 1e6");
+    await_frames(page);
+}
+
 fn middle_of(page: &Browser, selector: &str) -> Value {
     let area = format!("document.querySelector({}).getBoundingClientRect()", json!(selector));
     page.eval(&format!("((it) => ({{x: it.x + it.width / 2, y: it.y + it.height / 2}}))({area})"))
@@ -48,20 +54,24 @@ fn the_history_moves_only_as_it_is_scrolled(page: &Browser) {
     page.click("Send");
     page.await_text("echo: tall");
     page.control("Message", "it.value === '' && document.querySelector('.stop').hidden");
-    page.click("Message");
-    for text in ["a draft\n".repeat(8), "goes on".into()] {
-        page.send("Input.insertText", json!({"text": text}));
-        await_frames(page);
-    }
-    page.control("Message", &format!("it.value.endsWith('goes on') && {gap} < 2"));
+    // A history that shrinks in the frame in which the draft grows looks like a scroll, so each try starts afresh.
+    wait_until("the view to follow a growing draft", || {
+        page.fill("Message", "a");
+        scroll_to_the_end(page);
+        for text in [" draft\n".repeat(8), "goes on".into()] {
+            page.send("Input.insertText", json!({"text": text}));
+            await_frames(page);
+        }
+        page.eval(&format!("{gap} < 2")) == true
+    });
+    page.control("Message", "it.value.endsWith('goes on')");
 
     // Text that grows while the view follows the end would undo each such step.
     let at = middle_of(page, "main .scroller");
     let step = json!({"type": "mouseWheel", "x": at["x"], "y": at["y"], "deltaX": 0, "deltaY": -12});
     // A step is not heard in a frame in which the history's height changes, so each try starts from the end.
     wait_until("one small step to leave the end", || {
-        page.eval("document.querySelector('main .scroller').scrollTop = 1e6");
-        await_frames(page);
+        scroll_to_the_end(page);
         page.send("Input.dispatchMouseEvent", step.clone());
         (0..5).for_each(|_| await_frames(page));
         page.eval("document.querySelector('.jump').hidden") == false
