@@ -2,11 +2,10 @@
 
 use std::cmp::Ordering;
 use std::collections::{HashMap, HashSet};
-use std::time::Duration;
 
 use super::{Entry, Reply, Request, Server, Session, SessionId, StepEnd, history};
 use crate::error::{Error, Kind, Result, if_found};
-use crate::{order, process};
+use crate::order;
 
 /// A session that is busy.
 #[derive(Debug, Clone)]
@@ -108,13 +107,11 @@ impl Pending {
 
     /// Fails with `Kind::NotFound` if somebody else was first.
     pub fn reply(&self, reply: &Reply) -> Result<()> {
-        if_found(self.server.reply(&self.request, reply))?.ok_or_else(already_settled)?;
-        if *reply == Reply::Reject(None) && self.server.leaves_turns_to_resume() {
-            let session = &self.request.session;
-            process::poll(Duration::from_secs(3), || self.server.busy().ok().filter(|it| !it.contains(session)));
-            self.server.close(session)?;
-        }
-        Ok(())
+        let outcome = match reply {
+            Reply::Reject(None) => self.server.refuse(&self.request),
+            _ => self.server.reply(&self.request, reply),
+        };
+        if_found(outcome)?.ok_or_else(already_settled)
     }
 }
 

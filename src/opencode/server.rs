@@ -128,6 +128,10 @@ pub trait Api: Access + Send + Sync {
     /// Oldest first. They may include leftovers of aborted turns.
     fn requests(&self) -> Result<Vec<Request>>;
     fn reply(&self, request: &Request, reply: &Reply) -> Result<()>;
+    /// Rejects a request without a reason, which ends its turn, and sees that the turn is never resumed.
+    fn refuse(&self, request: &Request) -> Result<()> {
+        self.reply(request, &Reply::Reject(None))
+    }
 
     /// Moves every TUI on this server to a session. `false` where the server cannot.
     fn show(&self, session: &SessionId) -> Result<bool>;

@@ -122,11 +122,7 @@ impl Adapter {
         if !self.inbox(session)?.is_empty() {
             return Ok(false);
         }
-        let reply = route(session, &format!("/permission/{}/reply", encode(&asked.id.0)));
-        self.0.act("POST", &reply, &json!({"decision": "reject"}))?;
-        // If it is never seen idle, the next turn has begun.
-        process::poll(Duration::from_secs(3), || self.busy().ok().filter(|it| !it.contains(session)));
-        Ok(true)
+        self.refuse(&asked.into_request(None)).map(|()| true)
     }
 
     fn permission(&self, shape: PermissionShape) -> Result<Request> {
@@ -306,7 +302,7 @@ impl Api for Adapter {
     fn abort(&self, session: &SessionId) -> Result<()> {
         // An interrupt leaves a permission's dialog open in the TUI, but is the cure for any trouble with refusing.
         if self.end_by_refusal(session) == Ok(true) {
-            return self.close(session);
+            return Ok(());
         }
         self.0.act("POST", &route(session, "/interrupt"), &json!({}))
     }
@@ -353,6 +349,13 @@ impl Api for Adapter {
             (_, Reply::Reject(feedback)) => decide("reject", feedback.as_ref()),
             (_, Reply::Answers(_)) => decide("reject", None),
         }
+    }
+
+    fn refuse(&self, request: &Request) -> Result<()> {
+        self.reply(request, &Reply::Reject(None))?;
+        // If it is never seen idle, the next turn has begun.
+        process::poll(Duration::from_secs(3), || self.busy().ok().filter(|it| !it.contains(&request.session)));
+        self.close(&request.session)
     }
 
     fn show(&self, session: &SessionId) -> Result<bool> {
