@@ -24,8 +24,10 @@ impl Stored for Deferred {
     const VERSION: u32 = 1;
 }
 
+const FOLDER: &str = "deferred";
+
 fn path(session: &SessionId) -> PathBuf {
-    store::path(&format!("deferred/{}.json", text::short_id(&session.0)))
+    store::path(&format!("{FOLDER}/{}.json", text::short_id(&session.0)))
 }
 
 pub fn forget(session: &SessionId) -> Result<()> {
@@ -37,18 +39,21 @@ impl Adapter {
         store::write(&path(session), &Deferred { settings: settings.clone(), newest: self.newest(session)? })
     }
 
-    pub(super) fn with_deferred(&self, shape: SessionShape) -> Result<Session> {
-        let mut session = self.0.session(shape);
-        let path = path(&session.id);
+    /// Turns shapes into sessions, with the settings that wait for them.
+    pub(super) fn with_deferred(&self) -> impl Fn(SessionShape) -> Result<Session> {
         // Reading a session must not need the state directory.
-        let Some(Deferred { settings, newest }) = if path.exists() { store::read(&path) } else { Ok(None) }? else {
-            return Ok(session);
-        };
-        match if_found(self.newest(&session.id))? == Some(newest) {
-            true => session.settings = settings,
-            false => forget(&session.id)?,
+        let stored = store::list(FOLDER).unwrap_or_default();
+        move |shape| {
+            let mut session = self.0.session(shape);
+            let found = stored.iter().find(|it| **it == path(&session.id));
+            if let Some(Deferred { settings, newest }) = found.map_or(Ok(None), |it| store::read(it))? {
+                match if_found(self.newest(&session.id))? == Some(newest) {
+                    true => session.settings = settings,
+                    false => forget(&session.id)?,
+                }
+            }
+            Ok(session)
         }
-        Ok(session)
     }
 
     fn newest(&self, session: &SessionId) -> Result<Option<MessageId>> {

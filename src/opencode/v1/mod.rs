@@ -119,16 +119,16 @@ impl Api for Adapter {
         let search = search.map(|it| format!("&search={}", encode(it))).unwrap_or_default();
         let shapes: Vec<SessionShape> =
             self.0.get(&format!("/session?roots=true&directory={directory}&limit={limit}{search}"))?;
-        shapes.into_iter().map(|it| self.with_deferred(it)).collect()
+        shapes.into_iter().map(self.with_deferred()).collect()
     }
 
     fn sessions_everywhere(&self) -> Result<Vec<Session>> {
         let path = format!("/experimental/session?roots=true&limit={}", sessions::EVERY);
-        self.0.at("").get::<Vec<SessionShape>>(&path)?.into_iter().map(|it| self.with_deferred(it)).collect()
+        self.0.at("").get::<Vec<SessionShape>>(&path)?.into_iter().map(self.with_deferred()).collect()
     }
 
     fn session(&self, id: &SessionId) -> Result<Session> {
-        self.with_deferred(self.0.get(&route(id, ""))?)
+        self.0.get(&route(id, "")).and_then(self.with_deferred())
     }
 
     fn create_session(&self, new: &NewSession) -> Result<Session> {
