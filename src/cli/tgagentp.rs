@@ -24,8 +24,10 @@ pub const COMMAND: Command = Command {
 };
 
 pub fn run(arguments: Vec<OsString>) -> Result<()> {
-    process::prefer_small_memory();
     let Some(parsed) = Parsed::read(&COMMAND, arguments)? else { return Ok(()) };
+    if parsed.is(&COMMAND) {
+        process::prefer_small_memory();
+    }
     config::load()?;
     if parsed.is(&PAIR) {
         parsed.operands(0)?;

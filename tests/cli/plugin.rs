@@ -290,6 +290,15 @@ fn without_its_program_opencode_is_as_before(generation: Generation) {
     let screen = terminal.await_text("AS-BEFORE").to_lowercase();
     assert!(!screen.contains("plugin") && !screen.contains("enoent"), "{screen}");
     assert!(entries(&sandbox).is_empty());
+
+    if generation == Generation::One {
+        // A program that fails holds nothing up, and is tried again.
+        let home = sandbox.folder("");
+        home.write("failing", "#!/bin/sh\necho >>~/tries; exit 1\n");
+        home.shell(r#"install failing 'a "b" $c'"#).success();
+        session(&app, &app.start_by_hand(free_port()), "Failing", "AS-BEFORE");
+        wait_until("a second try", || home.has("tries") && home.read("tries").len() > 1);
+    }
 }
 
 on_both!(the_runner_is_kept_up_until_the_user_stops_it);
@@ -333,8 +342,12 @@ fn the_runner_is_kept_up_until_the_user_stops_it(generation: Generation) {
     assert_eq!(runners().count(), 0);
     crowd.into_iter().chain([late]).for_each(finish);
 
-    home.agentp(&["runner", "start"]).text();
+    home.agentp(&["runner", "start"]).env("GLIBC_TUNABLES", "glibc.malloc.perturb=0").text();
     let crashed = runners().next().unwrap();
+    if cfg!(target_env = "gnu") {
+        let environment = fs::read_to_string(format!("/proc/{}/environ", crashed.pid)).unwrap();
+        assert!(environment.contains("arena_max=1") && environment.contains("perturb=0"), "{environment}");
+    }
     assert!(crashed.signal(libc::SIGKILL));
     wait_until("the TUI to start another", || runners().any(|it| it != crashed) && status().is_some());
     assert!(!home.has(".local/state/agentp/logs/plugin.log"), "{}", home.read(".local/state/agentp/logs/plugin.log"));

@@ -6,6 +6,7 @@ import { once } from "node:events"
 // `agentp plugin install` puts the full path here.
 const PROGRAM = "agentp"
 const RESTART_MS = 1000
+const SLOWEST_RESTART_MS = 300_000
 
 class Companion {
   /** @type {import("node:stream").Writable | undefined} */
@@ -15,6 +16,7 @@ class Companion {
   /** @type {Map<number, (reply: string | undefined) => void>} */
   #askers = new Map()
   #asked = 0
+  #pause = RESTART_MS
 
   /** Whether the program could be run. */
   async start() {
@@ -26,7 +28,11 @@ class Companion {
       // A write fails only once the child has ended, which is handled below.
       this.#pipe = child.stdin.on("error", () => {})
       this.#hear(child.stdout)
-      child.on("exit", (_, signal) => signal && setTimeout(() => this.start(), RESTART_MS).unref())
+      child.on("exit", (_, signal) => {
+        setTimeout(() => this.start(), this.#pause).unref()
+        // One that ends by itself may well do so again.
+        this.#pause = signal ? RESTART_MS : Math.min(this.#pause * 2, SLOWEST_RESTART_MS)
+      })
       this.announce(this.#address)
       return true
     } catch {
