@@ -7,7 +7,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use super::changes::{self, FileChange, FileStatus, LastTurn};
 use super::{Generation, Item, MessageId, Server, Session, history};
-use crate::error::{Context, Error, Result, fail};
+use crate::error::{Context, Result, fail};
 use crate::{git, patch, text};
 
 /// What `undo` would do now.
@@ -17,37 +17,41 @@ pub struct Preview {
     /// The paths of those that are no longer as the turn left them. The undo would lose that later work too.
     /// On another machine none can be checked, so all are listed.
     pub changed_since: Vec<String>,
+    pub prompt_id: MessageId,
 }
 
 impl Preview {
     /// Differs as soon as an undo would do something else.
     pub fn fingerprint(&self) -> String {
-        let Preview { prompt, files, changed_since } = self;
+        let Preview { prompt, files, changed_since, .. } = self;
         text::short_id(&format!("{prompt}{changed_since:?}{:?}", files.iter().map(|it| &it.patch).collect::<Vec<_>>()))
+    }
+
+    /// Fails if the user was shown a preview with another fingerprint.
+    pub fn require_as_shown(&self, shown: Option<&str>) -> Result<()> {
+        if shown.is_some_and(|it| it != self.fingerprint()) {
+            fail!("things have changed since this was shown, so nothing was undone; ask for the undo again");
+        }
+        Ok(())
     }
 }
 
 pub fn preview(server: &Server, session: &Session) -> Result<Preview> {
-    let LastTurn { prompt, last_active } = standing_turn(server, session)?;
+    let Some(LastTurn { prompt, last_active }) = changes::last_turn(server, session)? else {
+        fail!("the session has no turn to undo");
+    };
     let (files, root) = (server.changes(&session.id, &prompt.id)?, local_root(server, session));
     let changed = files.iter().filter(|it| root.is_none_or(|root| !is_as_left(it, &root.join(&it.path), last_active)));
     let changed_since = changed.map(|it| it.path.clone()).collect();
-    let prompt = if let Item::Prompt { text, .. } = prompt.item { text } else { String::new() };
-    Ok(Preview { prompt, files, changed_since })
-}
-
-/// Fails unless an undo would still do what the preview with this fingerprint showed.
-pub fn require_as_shown(server: &Server, session: &Session, shown: &str) -> Result<()> {
-    if preview(server, session)?.fingerprint() != shown {
-        fail!("things have changed since this was shown, so nothing was undone; look again");
-    }
-    Ok(())
+    let text = if let Item::Prompt { text, .. } = prompt.item { text } else { String::new() };
+    Ok(Preview { prompt: text, files, changed_since, prompt_id: prompt.id })
 }
 
 /// Undoes the last turn that still stands.
 pub fn undo(server: &Server, session: &Session, shown: Option<&str>) -> Result<()> {
-    shown.map_or(Ok(()), |it| require_as_shown(server, session, it))?;
-    rewind(server, session, Some(&standing_turn(server, session)?.prompt.id))
+    let preview = preview(server, session)?;
+    preview.require_as_shown(shown)?;
+    rewind(server, session, Some(&preview))
 }
 
 /// Brings back all that was undone.
@@ -59,7 +63,8 @@ pub fn redo(server: &Server, session: &Session) -> Result<()> {
 }
 
 /// With an undo in force, OpenCode first puts files back as they were before it, over whatever was done since.
-fn rewind(server: &Server, session: &Session, prompt: Option<&MessageId>) -> Result<()> {
+fn rewind(server: &Server, session: &Session, undo: Option<&Preview>) -> Result<()> {
+    let prompt = undo.map(|it| &it.prompt_id);
     let Some((undone, root)) = session.undone_from.as_ref().zip(local_root(server, session)) else {
         return server.undo_from(&session.id, prompt);
     };
@@ -71,9 +76,7 @@ fn rewind(server: &Server, session: &Session, prompt: Option<&MessageId>) -> Res
             first_changes.entry(change.path.clone()).or_insert(change);
         }
     }
-    // `preview` has told of these.
-    let agreed = prompt.map(|it| server.changes(&session.id, it)).transpose()?.unwrap_or_default();
-    let is_agreed = |path: &str| agreed.iter().any(|it| it.path == path);
+    let is_agreed = |path: &str| undo.is_some_and(|shown| shown.files.iter().any(|it| it.path == path));
     if let Some(it) = first_changes.values().find(|it| !is_agreed(&it.path) && differs_from_before(it, root)) {
         fail!("{} was edited after the undo, and would be overwritten; move it away first", it.path);
     }
@@ -113,10 +116,6 @@ fn differs_from_before(change: &FileChange, root: &Path) -> bool {
 
 fn is_older(file: &fs::Metadata, time: u64) -> bool {
     file.modified().is_ok_and(|at| at <= UNIX_EPOCH + Duration::from_millis(time))
-}
-
-fn standing_turn(server: &Server, session: &Session) -> Result<LastTurn> {
-    changes::last_turn(server, session)?.ok_or_else(|| Error::failed("the session has no turn to undo"))
 }
 
 /// In doubt, it is not.

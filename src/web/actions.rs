@@ -134,8 +134,8 @@ pub fn act(site: &Site, body: &[u8]) -> Result<Value> {
     match action {
         Action::Stop => site.line.remote.stop(&locate()?.0).map(drop),
         Action::Compact => enqueue(site, job(resume(site, &id)?.0, Task::Compact)),
-        Action::Undo(shown) => undo_as_shown(site, &id, &shown),
-        Action::Redo => rewind(site, &id, Task::Redo, None),
+        Action::Undo(shown) => undo_as_shown(site, &id, shown),
+        Action::Redo => rewind(site, job(resume(site, &id)?.0, Task::Redo)),
         Action::Delete => delete(site, &id),
         Action::Rename(title) if title.trim().is_empty() => fail!("the name is empty; type one"),
         Action::Rename(title) => locate()?.1.rename(&id, &text::one_line(&title, 200)),
@@ -159,15 +159,16 @@ fn enqueue(site: &Site, job: Job) -> Result<()> {
     change(site, |_, core| core.enqueue(job).map(drop))
 }
 
-fn undo_as_shown(site: &Site, id: &SessionId, shown: &str) -> Result<()> {
-    let server = resume(site, id)?.1;
-    undo::require_as_shown(&server, &server.session(id)?, shown)?;
-    rewind(site, id, Task::Undo, Some(shown.into()))
+/// The job checks again when it runs. A refusal now shows in the sheet that is still open.
+fn undo_as_shown(site: &Site, id: &SessionId, shown: String) -> Result<()> {
+    let (session, server) = resume(site, id)?;
+    undo::preview(&server, &server.session(id)?)?.require_as_shown(Some(&shown))?;
+    let mut job = job(session, Task::Undo);
+    job.shown = Some(shown);
+    rewind(site, job)
 }
 
-fn rewind(site: &Site, id: &SessionId, task: Task, shown: Option<String>) -> Result<()> {
-    let mut job = job(resume(site, id)?.0, task);
-    job.shown = shown;
+fn rewind(site: &Site, job: Job) -> Result<()> {
     change(site, |_, core| {
         if core.is_busy(&job.session.id) {
             fail!("the session is at work; wait, or stop it first");

@@ -163,7 +163,7 @@ pub fn undo_preview(site: &Site, body: &[u8]) -> Result<Value> {
     let (id, _) = query(body)?;
     let server = locate(site, &id)?.1;
     let preview = undo::preview(&server, &server.session(&id)?)?;
-    let (fingerprint, undo::Preview { prompt, files, changed_since }) = (preview.fingerprint(), preview);
+    let (fingerprint, undo::Preview { prompt, files, changed_since, .. }) = (preview.fingerprint(), preview);
     let files: Vec<_> = files.into_iter().map(|it| it.path).collect();
     Ok(
         json!({"prompt": text::one_line(&prompt, 120), "files": files, "changed_since": changed_since, "fingerprint": fingerprint}),

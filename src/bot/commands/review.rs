@@ -90,25 +90,20 @@ pub fn undo(visit: &Visit, arguments: &str) -> Result<Ending> {
     let server = visit.server(&session)?;
     visit.refuse_if_busy(&session)?;
     let preview = undo::preview(&server, &server.session(&session.id)?)?;
-    let (shown, undo::Preview { prompt, files, changed_since }) = (preview.fingerprint(), preview);
+    let confirmed = after_keyword(arguments, CONFIRMED);
+    preview.require_as_shown(confirmed)?;
+    let (shown, undo::Preview { prompt, files, changed_since, .. }) = (preview.fingerprint(), preview);
     let turn = text::one_line(prompt.strip_prefix(prompt::PREFIX).unwrap_or(&prompt), 80);
-    match after_keyword(arguments, CONFIRMED) {
-        Some(confirmed) if confirmed != shown => {
-            fail!("⚠️ Things have changed since I asked, so nothing was undone. Use /undo again.")
-        }
-        None if !changed_since.is_empty() => {
-            let words =
-                Formatted::plain(format!("⚠️ Undoing “{turn}” would also discard what was changed since, in:\n"));
-            confirm(session, words.code(changed_since.join("\n")), "Undo anyway", format!("/undo {CONFIRMED} {shown}"))
-        }
-        _ => {
-            let no_files = if files.is_empty() { "\nNo file was restored." } else { "" };
-            let done = Formatted::plain(format!("↩️ Undone: “{turn}”{no_files}")).append(counts(&files));
-            let mut job = errands::job(&session, Task::Undo);
-            job.shown = Some(shown);
-            run_as_chore(job, done.text("\n/redo brings it back, until the next prompt."))
-        }
+    if confirmed.is_none() && !changed_since.is_empty() {
+        let words = Formatted::plain(format!("⚠️ Undoing “{turn}” would also discard what was changed since, in:\n"));
+        let command = format!("/undo {CONFIRMED} {shown}");
+        return confirm(session, words.code(changed_since.join("\n")), "Undo anyway", command);
     }
+    let no_files = if files.is_empty() { "\nNo file was restored." } else { "" };
+    let done = Formatted::plain(format!("↩️ Undone: “{turn}”{no_files}")).append(counts(&files));
+    let mut job = errands::job(&session, Task::Undo);
+    job.shown = Some(shown);
+    run_as_chore(job, done.text("\n/redo brings it back, until the next prompt."))
 }
 
 pub fn redo(visit: &Visit, _: &str) -> Result<Ending> {
