@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::support::model::{Gate, Step, ask, fail, say, shell, subagent, think, tool, write_file};
-use crate::support::{Browser, Generation, Project, Sandbox, on_both, wait_until};
+use crate::support::{Browser, Generation, Project, Sandbox, free_port, on_both, wait_until};
 use crate::web_controls::controls_do_what_they_show;
 
 const CART: &str =
@@ -23,7 +23,9 @@ fn a_phone_steers_and_reviews(generation: Generation) {
     let app = sandbox.project("shop");
     app.write("src/cart.js", CART);
     app.shell("git add . && git commit -qm Cart").success();
-    let (page, link) = (Browser::start(&sandbox), app.agentp(&["web"]).text());
+    // A port of the system's choice could go to another test while the runner is stopped.
+    let link = app.agentp(&["web"]).env("AGENTP_WEB_LISTEN", free_port().to_string()).text();
+    let page = Browser::start(&sandbox);
     app.serve();
     page.open(link.trim());
     page.await_text("No sessions yet");
@@ -61,11 +63,6 @@ impl Scene<'_> {
         self.say(&self.app.script(steps).prompt);
     }
 
-    fn await_end(&self, text: &str) {
-        self.page.await_text(text);
-        self.page.await_no_text("Working");
-    }
-
     fn a_turn_is_followed_live_and_reviewed(&self) {
         let (page, gate) = (&self.page, Gate::default());
         self.enter("Fix the cart total");
@@ -89,7 +86,7 @@ impl Scene<'_> {
         page.reload();
         page.await_text("The total ignored quantities");
         gate.open();
-        self.await_end("<img src=x> chart");
+        page.await_end("<img src=x> chart");
         assert_eq!(page.text().matches("ignored quantities").count(), 1);
         // The live copy may still be there, hidden.
         let drawn =
@@ -124,9 +121,9 @@ impl Scene<'_> {
         assert_eq!(page.await_text("are lost too").matches("changed since").count(), 1);
         page.inspect("undo");
         page.click("Undo anyway");
-        assert!(!page.await_text("Undone.").contains("ignored quantities"));
+        page.await_end("Undone.");
+        assert!(!page.text().contains("ignored quantities"));
         assert!(self.app.read("src/cart.js") == CART && !self.app.has("src/cart.test.js") && self.app.has("notes.txt"));
-        page.await_no_text("Working");
         self.app.write("notes.txt", "after the undo\n");
         self.app.write("src/cart.js", "rewritten\n");
         page.click("Redo");
@@ -138,7 +135,7 @@ impl Scene<'_> {
         page.click("Dismiss");
         page.click("Redo");
         page.click("Bring it back");
-        page.await_text("ignored quantities");
+        page.await_end("ignored quantities");
         assert!(self.app.read("src/cart.js").contains("quantity"));
         wait_until("an edit that no turn made to be kept", || self.app.read("notes.txt") == "after the undo\n");
     }
@@ -163,7 +160,8 @@ impl Scene<'_> {
         page.inspect("home");
         page.click("Prepare the release");
         page.click("Allow once");
-        page.await_text("touch refused");
+        // The history may name the next command while the last one's card is still there.
+        page.control("What to do instead", "it.closest('section').innerText.includes('touch refused')");
         page.fill("What to do instead", "ask me <first>");
         page.press("Enter");
         page.click("Beta");
@@ -173,7 +171,7 @@ impl Scene<'_> {
         page.fill("Your own answer to: Which systems?", "BSD");
         page.inspect("question");
         page.click("Answer");
-        self.await_end("Released.");
+        page.await_end("Released.");
         let told = script.calls().iter().flat_map(|it| it.tool_results()).collect::<String>();
         assert!(["ask me <first>", "Beta", "Linux", "BSD"].iter().all(|it| told.contains(it)), "{told}");
         assert!(self.app.has("by-child") && !self.app.has("refused"));
@@ -191,8 +189,9 @@ impl Scene<'_> {
         page.click("Withdraw: never mind");
         page.await_no_text("never mind");
         page.click("Stop");
-        self.await_end("echo: then this");
-        assert!(page.text().contains("Stopped") && !self.app.has("too-late"));
+        page.await_end("echo: then this");
+        page.await_text("Stopped");
+        assert!(!self.app.has("too-late"));
         assert!(self.app.sandbox.model.calls("never mind").is_empty());
 
         let gate = Gate::default();
@@ -202,14 +201,14 @@ impl Scene<'_> {
         page.click("Send now");
         page.await_no_text("Queued");
         gate.open();
-        self.await_end("echo: also the tests");
+        page.await_end("echo: also the tests");
         self.say("/Greet  the team");
-        self.await_end("echo: Say hello to the team");
+        page.await_end("echo: Say hello to the team");
         page.fill("Message", "/greet !`touch unasked`");
         page.click("Send");
         page.await_text("may not hold");
         self.say("/etc/hosts is a path");
-        self.await_end("echo: /etc/hosts is a path");
+        page.await_end("echo: /etc/hosts is a path");
     }
 
     fn settings_and_modes_hold(&self) {
@@ -233,7 +232,7 @@ impl Scene<'_> {
         page.inspect("held");
         assert!(self.app.sandbox.model.calls("from the bus").is_empty());
         page.click("Take over");
-        self.await_end("echo: from the bus");
+        page.await_end("echo: from the bus");
         assert_eq!(self.app.sandbox.model.calls("from the bus")[0].model(), "other");
     }
 
@@ -251,7 +250,7 @@ impl Scene<'_> {
         page.control("Message", "it.value === 'sum it up'");
         page.inspect("attachment");
         self.say("sum it up");
-        self.await_end("echo:");
+        page.await_end("echo:");
         assert!(
             page.text().contains("réport.txt")
                 && self.app.sandbox.model.calls("sum it up")[0].mentions("quarterly figures")
@@ -284,7 +283,7 @@ impl Scene<'_> {
         page.await_text("No connection");
         page.eval("unanswered = []");
         page.click("Start session");
-        self.await_end("Made it.");
+        page.await_end("Made it.");
         assert!(self.app.has(".worktrees/login/made-there") && page.text().contains("shop/login"));
         assert_eq!(script.calls()[0].model(), "other");
         page.click("Session settings");
@@ -309,7 +308,7 @@ impl Scene<'_> {
         page.open(&format!("{}#/{id}", self.url));
         assert!(!page.await_text("echo: turn 26").contains("turn 10"));
         // Nobody can scroll before the first frame, which goes to the end.
-        page.eval("new Promise((drawn) => requestAnimationFrame(() => requestAnimationFrame(drawn)))");
+        page.await_frames();
         wait_until("the start of the history", || {
             page.eval("document.querySelector('main .scroller').scrollTop = 0");
             page.text().contains("echo: turn 10")
@@ -329,9 +328,14 @@ impl Scene<'_> {
         page.control("Message", "it === document.activeElement");
         page.fill("Message", "by Enter");
         page.press("Enter");
-        self.await_end("echo: by Enter");
+        page.await_end("echo: by Enter");
         page.inspect("desktop");
-        ["Tab", "Tab", "Enter"].iter().for_each(|key| page.press(key));
+        // Stop is on the way for as long as the server calls the session busy.
+        wait_until("Tab to reach the settings", || {
+            page.press("Tab");
+            page.eval("document.activeElement.title") == "Model, agent and modes"
+        });
+        page.press("Enter");
         page.await_text("Rename");
         page.press("Escape");
         page.control("Model, agent and modes", "it === document.activeElement");
@@ -362,7 +366,7 @@ impl Scene<'_> {
         page.control_network();
         page.eval("unanswered = ['send']");
         page.click("Send");
-        self.await_end("echo: typed in a tunnel");
+        page.await_end("echo: typed in a tunnel");
         self.app.agentp(&["runner", "stop"]).success();
         page.await_text("Reconnecting");
         self.app.agentp(&["runner", "start"]).text();
@@ -372,13 +376,13 @@ impl Scene<'_> {
         page.click("Send");
         page.control("Message", "it.value === ''");
         self.say("and once more");
-        self.await_end("echo: and once more");
+        page.await_end("echo: and once more");
         assert_eq!(page.text().matches("echo: typed in a tunnel").count(), 1);
 
         self.app.sandbox.crash_servers();
         wait_until("the server to be missed", || self.app.ocmux(&["list"]).output().stdout.contains("dead"));
         self.say("after the crash");
-        self.await_end("echo: after the crash");
+        page.await_end("echo: after the crash");
         assert_eq!(model.calls("after the crash").len(), 1);
 
         self.app.agentp(&["web", "logout"]).success();

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Browser, Project, poll, wait_until};
+use crate::support::{Browser, Project, poll};
 
 /// A scene on a served project, in a browser that is signed in.
 pub fn controls_do_what_they_show(app: &Project, page: &Browser) {
@@ -25,17 +25,6 @@ pub fn controls_do_what_they_show(app: &Project, page: &Browser) {
     page.resize(true);
 }
 
-/// Also for the scroll and resize events that those frames bring.
-fn await_frames(page: &Browser) {
-    page.eval("new Promise((resolve) => requestAnimationFrame(() => requestAnimationFrame(resolve)))");
-}
-
-fn scroll_to_the_end(page: &Browser) {
-    await_frames(page);
-    page.eval("document.querySelector('main .scroller').scrollTop = 1e6");
-    await_frames(page);
-}
-
 fn middle_of(page: &Browser, selector: &str) -> Value {
     let area = format!("document.querySelector({}).getBoundingClientRect()", json!(selector));
     page.eval(&format!("((it) => ({{x: it.x + it.width / 2, y: it.y + it.height / 2}}))({area})"))
@@ -44,40 +33,52 @@ fn middle_of(page: &Browser, selector: &str) -> Value {
 /// Returns the id or else the tag of the element that has got the click.
 fn tap(page: &Browser, selector: &str) -> Value {
     page.eval("window.tapped = null; addEventListener('click', (it) => tapped = it.target.id || it.target.tagName, {capture: true, once: true})");
+    // A finger lands on what has been drawn.
+    page.await_frames();
     page.tap(middle_of(page, selector));
     poll(|| Some(page.eval("tapped")).filter(Value::is_string)).expect("the tap made no click")
 }
 
 fn the_history_moves_only_as_it_is_scrolled(page: &Browser) {
-    let gap = "((it) => it.scrollHeight - it.clientHeight - it.scrollTop)(document.querySelector('main .scroller'))";
     page.fill("Message", &format!("tall{}", "\nline".repeat(60)));
     page.click("Send");
-    page.await_text("echo: tall");
-    page.control("Message", "it.value === '' && document.querySelector('.stop').hidden");
-    // A history that shrinks in the frame in which the draft grows looks like a scroll, so each try starts afresh.
-    wait_until("the view to follow a growing draft", || {
-        page.fill("Message", "a");
-        scroll_to_the_end(page);
-        for text in [" draft\n".repeat(8), "goes on".into()] {
-            page.send("Input.insertText", json!({"text": text}));
-            await_frames(page);
-        }
-        page.eval(&format!("{gap} < 2")) == true
-    });
-    page.control("Message", "it.value.endsWith('goes on')");
+    page.await_end("echo: tall");
+    page.fill("Message", "a");
+    page.eval(
+        "window.view = document.querySelector('main .scroller')
+        window.block = view.querySelector('.history').appendChild(document.createElement('div'))
+        window.setHeight = (pixels) => (block.style.height = `${pixels}px`, view.scrollHeight)
+        window.type = (text) => document.execCommand('insertText', false, text)",
+    );
+    let is_following =
+        "document.querySelector('.jump').hidden && view.scrollHeight - view.clientHeight - view.scrollTop < 2";
+    // Each line happens within one frame, and lays the page out on the way, which is when a browser cuts a scroll short.
+    for change in [
+        "setHeight(200)",
+        r"setHeight(100); type(' draft\n'.repeat(8))",
+        "type('goes on')",
+        "setHeight(0); setHeight(100)",
+        "document.activeElement.select(); type('short'); setHeight(400)",
+        "setHeight(0)",
+    ] {
+        assert!(!page.eval(change).is_null(), "{change} has failed");
+        page.await_frames();
+        assert_eq!(page.eval(is_following), true, "after {change}");
+    }
 
     // Text that grows while the view follows the end would undo each such step.
     let at = middle_of(page, "main .scroller");
     let step = json!({"type": "mouseWheel", "x": at["x"], "y": at["y"], "deltaX": 0, "deltaY": -12});
-    // A step is not heard in a frame in which the history's height changes, so each try starts from the end.
-    wait_until("one small step to leave the end", || {
-        scroll_to_the_end(page);
-        page.send("Input.dispatchMouseEvent", step.clone());
-        (0..5).for_each(|_| await_frames(page));
-        page.eval("document.querySelector('.jump').hidden") == false
-    });
+    page.send("Input.dispatchMouseEvent", step);
     page.click("Jump to the end");
-    page.control("Message", &format!("{gap} < 2"));
+    page.await_true(is_following);
+    page.eval("view.scrollTop -= 12; setHeight(20)");
+    page.click("Jump to the end");
+    page.await_true(is_following);
+    page.eval("setHeight(300)");
+    page.await_frames();
+    page.eval("setHeight(0)");
+    page.await_true("view.scrollHeight - view.querySelector('.column').clientHeight < 2");
 }
 
 fn a_file_can_be_dropped_anywhere(app: &Project, page: &Browser) {
@@ -135,6 +136,7 @@ fn settings_show_what_was_accepted(page: &Browser) {
     page.await_text("In use at the desk");
     page.click("Local");
     page.await_no_text("In use at the desk");
+    page.await_true("answered.filter((it) => it === 'act').length === 4");
     page.control("Yolo", "!it.checked && !document.querySelector('main .tag.yolo')");
 
     page.eval("broken = ['act']");

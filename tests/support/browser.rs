@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::{Sandbox, poll, serial};
 
-const FLAGS: [&str; 9] = [
+const FLAGS: [&str; 10] = [
     "--headless",
     "--remote-debugging-pipe",
     // Containers seldom allow its sandbox, and it loads only our own page.
@@ -22,6 +22,8 @@ const FLAGS: [&str; 9] = [
     "--no-proxy-server",
     "--disable-background-networking",
     "--disable-component-update",
+    // Browsers shun this one, and `free_port` may give it.
+    "--explicitly-allowed-ports=10080",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ];
 
@@ -32,13 +34,16 @@ const FIND: &str = r#"(name) => [...([...document.querySelectorAll("dialog")].po
 
 const NETWORK: &str = "{
     const real = fetch, waiting = []
-    Object.assign(window, {held: [], broken: [], unanswered: []})
+    Object.assign(window, {held: [], broken: [], unanswered: [], answered: []})
     window.release = () => { held = []; waiting.splice(0).forEach((it) => it()) }
     window.fetch = async (url, more) => {
         const route = url.replace('api/', '')
         if (held.includes(route)) await new Promise((resume) => waiting.push(resume))
         if (broken.includes(route)) throw new Error()
-        return real(url, more).then((reply) => unanswered.includes(route) ? Promise.reject() : reply)
+        const reply = await real(url, more)
+        if (unanswered.includes(route)) throw new Error()
+        answered.push(route)
+        return reply
     }
 }";
 
@@ -125,7 +130,8 @@ impl Browser {
     /// Loads the page afresh, also if only the fragment differs.
     pub fn open(&self, url: &str) {
         for url in ["about:blank", url] {
-            self.send("Page.navigate", json!({"url": url}));
+            let outcome = self.send("Page.navigate", json!({"url": url}));
+            assert!(outcome["errorText"].is_null(), "cannot open {url}: {outcome}");
         }
     }
 
@@ -135,9 +141,17 @@ impl Browser {
 
     pub fn resize(&self, is_phone: bool) {
         let (width, height, scale) = if is_phone { (390, 780, 2) } else { (1280, 800, 1) };
-        let screen = json!({"width": width, "height": height, "deviceScaleFactor": scale, "mobile": is_phone});
+        let screen = json!({"width": width, "height": height, "screenWidth": width, "screenHeight": height,
+            "deviceScaleFactor": scale, "mobile": is_phone});
         self.send("Emulation.setDeviceMetricsOverride", screen);
         self.is_phone.set(is_phone);
+        self.await_true(&format!("screen.width === {width}"));
+        self.await_frames();
+    }
+
+    /// Also for the scroll and resize events that those frames bring.
+    pub fn await_frames(&self) {
+        self.eval("new Promise((resolve) => requestAnimationFrame(() => requestAnimationFrame(resolve)))");
     }
 
     pub fn set_offline(&self, offline: bool) {
@@ -146,7 +160,7 @@ impl Browser {
     }
 
     /// Until the next load, requests to the routes in the page's list `held` wait for `release()`, those in `broken`
-    /// never leave, and those in `unanswered` lose their reply.
+    /// never leave, and those in `unanswered` lose their reply. `answered` has the route of each reply.
     pub fn control_network(&self) {
         self.eval(NETWORK);
     }
@@ -174,6 +188,18 @@ impl Browser {
         self.wait(&format!("{text:?} to go"), || (!self.text().contains(text)).then_some(()));
     }
 
+    #[track_caller]
+    pub fn await_true(&self, expression: &str) {
+        self.wait(expression, || (self.eval(expression) == true).then_some(()));
+    }
+
+    /// The history is read after the session's state, so it can show the answer to a prompt that still shows as queued.
+    #[track_caller]
+    pub fn await_end(&self, text: &str) {
+        self.await_text(text);
+        self.await_true("!document.body.innerText.includes('Working') && !document.querySelector('.queued')");
+    }
+
     /// Waits until an expression about the named control, which is `it`, is neither null nor false.
     #[track_caller]
     pub fn control(&self, name: &str, expression: &str) -> Value {
@@ -190,9 +216,14 @@ impl Browser {
             it.scrollIntoView({block: "nearest"})
             const box = it.getBoundingClientRect(), at = [box.x + box.width / 2, box.y + box.height / 2]
             window.wasHit = false
-            window.judge ??= (event) => (window.wasHit = window.aimed.contains(event.target)) || (event.stopPropagation(), event.preventDefault())
+            window.judge ??= (event) => {
+                if (!event.isTrusted) return
+                removeEventListener("click", judge, true)
+                window.wasHit = window.aimed.contains(event.target)
+                if (!wasHit) event.stopPropagation(), event.preventDefault()
+            }
             window.aimed = it
-            addEventListener("click", window.judge, {capture: true, once: true})
+            addEventListener("click", judge, true)
             return it.contains(document.elementFromPoint(...at)) && at
         })()"#;
         self.wait(&format!("a click on {name:?}"), || {
@@ -218,6 +249,7 @@ impl Browser {
         self.click(name);
         self.control(name, "it === document.activeElement && (it.select(), true)");
         self.send("Input.insertText", json!({"text": text}));
+        self.control(name, &format!("it.value === {}", json!(text)));
     }
 
     #[track_caller]
@@ -246,6 +278,7 @@ impl Browser {
     pub fn attach(&self, file: &Path) {
         let input = self.send("Runtime.evaluate", json!({"expression": "document.querySelector('[type=file]')"}));
         self.send("DOM.setFileInputFiles", json!({"objectId": input["result"]["objectId"], "files": [file]}));
+        self.control(&format!("Remove {}", file.file_name().unwrap().display()), "true");
     }
 
     /// Checks that nothing is wider than the screen and that a screen reader has a name for each control. With

@@ -48,6 +48,27 @@ class Shelf {
 export const drafts = new Shelf("localStorage")
 const tab = new Shelf("sessionStorage")
 
+const newKey = () => crypto.getRandomValues(new Uint32Array(3)).join("-")
+
+/** A stored text. Its key tells the runner a second try from a new request. */
+export class Draft {
+  /** @param {string} name */
+  constructor(name) {
+    this.name = name
+    // They are read together, since another tab may replace both.
+    this.text = drafts.get(name)
+    this.key = drafts.get(`${name}.key`) || newKey()
+  }
+
+  /** What is sent after this is a new request. @param {string} text */
+  change(text) {
+    this.text = text
+    this.key = newKey()
+    drafts.set(this.name, text)
+    drafts.set(`${this.name}.key`, text && this.key)
+  }
+}
+
 /** @param {string} route @param {object} body @param {AbortSignal} [signal] @returns {Promise<any>} */
 export async function call(route, body, signal) {
   const token = tab.get("token")
@@ -73,9 +94,6 @@ export async function signIn(proof) {
 /** @param {string} session @returns {Act} */
 export const actOn = (session) => (action) => call("act", { session, action })
 
-/** It tells the runner a second try from a new request. */
-export const newKey = () => crypto.getRandomValues(new Uint32Array(3)).join("-")
-
 /** Ends early if the network or the page comes back. @param {number} milliseconds */
 export function pause(milliseconds) {
   const over = new AbortController()
@@ -96,7 +114,7 @@ export function watch({ route, signal, query, take, refused, isShown = () => tru
   let request = new AbortController()
   const restart = () => request.abort()
   signal.addEventListener("abort", restart)
-  addEventListener("online", restart, { signal })
+  for (const it of ["online", "offline"]) addEventListener(it, restart, { signal })
   document.addEventListener("visibilitychange", restart, { signal })
   const run = async () => {
     for (let seen = 0, misses = 0; !signal.aborted; ) {

@@ -1,6 +1,6 @@
 // Where prompts are typed. A draft is stored at each key, and goes only when the runner has stored the prompt.
 
-import { call, drafts, newKey } from "./api.js"
+import { Draft, call } from "./api.js"
 import { form, h, icon, iconButton, sync } from "./dom.js"
 
 const LIMIT = 16 << 20
@@ -10,24 +10,18 @@ const attached = new Map()
 
 /** @param {string} session @param {() => Promise<unknown>} stopTurn @param {() => void} onSent @param {AbortSignal} signal */
 export function composer(session, stopTurn, onSent, signal) {
-  const text = h("textarea", { rows: 1, value: drafts.get(session), placeholder: "Message", ariaLabel: "Message" })
+  const draft = new Draft(session)
+  const text = h("textarea", { rows: 1, value: draft.text, placeholder: "Message", ariaLabel: "Message" })
   const [picker, chips] = [h("input", { type: "file", multiple: true, hidden: true }), h("div", "chips")]
-  // It is read with its text, since another tab may replace both.
-  let key = drafts.get(`${session}.key`) || newKey()
   const files = () => attached.get(session) ?? []
 
   const show = () => {
-    // If the composer shrank while its text is measured, the history would scroll.
-    line.style.height = `${line.getBoundingClientRect().height}px`
     text.style.height = "auto"
     text.style.height = `${text.scrollHeight}px`
-    line.style.height = ""
     sync(chips, files().map((it, at) => ({ at, name: it.name })), (it) => it.at, drawChip)
   }
   const changed = () => {
-    key = newKey()
-    drafts.set(session, text.value)
-    drafts.set(`${session}.key`, text.value && key)
+    draft.change(text.value)
     show()
   }
   /** @param {File[]} all */
@@ -46,7 +40,7 @@ export function composer(session, stopTurn, onSent, signal) {
     picker.value = ""
   }
   const send = async () => {
-    const [sent, sentFiles, sentKey] = [text.value, files(), key]
+    const [sent, sentFiles, sentKey] = [text.value, files(), draft.key]
     if (!sent.trim() && !sentFiles.length) return
     const size = sentFiles.reduce((sum, it) => sum + it.size, 0)
     if (size > LIMIT) throw new Error("A prompt may have 16 MiB at most, files included. Send less.")

@@ -1,6 +1,6 @@
 // The list of sessions and projects, and the form that starts a session.
 
-import { call, drafts, newKey, pause, watch } from "./api.js"
+import { Draft, call, drafts, pause, watch } from "./api.js"
 import { button, byId, complain, field, fill, form, h, icon, iconButton, sheet, sync, toggle } from "./dom.js"
 import { YOLO_HINT, offer } from "./settings.js"
 
@@ -70,8 +70,8 @@ function startSession(projects, chosen) {
   /** @param {Project} it */
   const label = (it) => (projects.filter(({ name }) => name === it.name).length > 1 ? it.root : it.name)
   const project = h("select", {}, ...projects.map((it) => h("option", { value: it.root, selected: it.root === chosen }, label(it))))
-  const text = h("textarea", { required: true, autofocus: true, rows: 4, value: drafts.get("new"), placeholder: "What should the agent do?" })
-  let key = drafts.get("new.key") || newKey()
+  const draft = new Draft("new")
+  const text = h("textarea", { required: true, autofocus: true, rows: 4, value: draft.text, placeholder: "What should the agent do?" })
   const [model, agent] = [h("select"), h("select")]
   const worktree = h("input", { placeholder: "Optional, such as fix-login", autocapitalize: "off", spellcheck: false })
   const yolo = toggle("Yolo", YOLO_HINT, false)
@@ -82,15 +82,12 @@ function startSession(projects, chosen) {
   }
   const start = async () => {
     const values = Object.entries({ project, text, model, agent, worktree }).map(([name, it]) => [name, it.value])
-    const id = await call("start", { ...Object.fromEntries(values), is_yolo: yolo.input.checked, key })
-    drafts.set("new", "")
+    const id = await call("start", { ...Object.fromEntries(values), is_yolo: yolo.input.checked, key: draft.key })
+    draft.change("")
     drafts.set("project", project.value)
     location.hash = `#/${id}`
   }
-  text.oninput = () => {
-    drafts.set("new", text.value)
-    drafts.set("new.key", (key = newKey()))
-  }
+  text.oninput = () => draft.change(text.value)
   project.onchange = loadCatalog
   const pickers = h("div", "pair", field("Model", model), field("Agent", agent))
   const fields = [field("Project", project), field("Prompt", text), pickers, field("New worktree", worktree), yolo.row]

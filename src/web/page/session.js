@@ -88,7 +88,6 @@ export function showSession(session, signal) {
 
   const heading = h("div", "grow", title, subtitle)
   const tools = [iconLink("diff", "Changes", `#/${session}/changes`), iconButton("more", "Session settings", openSettings)]
-  scroller.append(column)
   const dock = h("footer", "dock column", jump, banners, todos, input.element, glance)
   fill(byId("main"), h("header", "bar session", iconLink("back", "All sessions", "#/"), heading, ...tools), scroller, dock)
   input.appear()
@@ -107,23 +106,32 @@ function drawStatus(place, { is_busy, requests, detour, helpers, failure, failur
       ...helpers.map(([id, name]) => h("a", { href: `#/${id}` }, `Sub-agent: ${name}`))))
 }
 
-/** Keeps the newest text in view, unless the user has scrolled up. @param {HTMLElement} scroller @param {Element} content */
+/**
+ * Puts the content in the scroller, and keeps its end in view unless the user has scrolled up.
+ * @param {HTMLElement} scroller @param {Element} content
+ */
 function followEnd(scroller, content) {
   let [lastTop, lastEnd] = [0, 0]
+  // A browser scrolls up whenever the end does, also in the middle of a frame, and that would pass for the user's
+  // doing. So this holds the end where it was, until the frame's sizes are final.
+  const strut = h("div", "strut")
   const end = () => scroller.scrollHeight - scroller.clientHeight
-  const toEnd = () => {
-    jump.hidden = true
-    scroller.scrollTop = scroller.scrollHeight
+  const settle = () => {
+    strut.style.top = `${Math.max(content.clientHeight - scroller.clientHeight, 0)}px`
+    if (jump.hidden) scroller.scrollTop = scroller.scrollHeight
     // If the user scrolls up within this frame, both moves give one event.
     lastTop = scroller.scrollTop
     lastEnd = end()
   }
+  const toEnd = () => {
+    jump.hidden = true
+    settle()
+  }
   const jump = Object.assign(iconButton("down", "Jump to the end", toEnd), { className: "icon jump", hidden: true })
   scroller.onscroll = () => {
     const isUp = scroller.scrollTop < lastTop
-    // A slow finger must get away from growing text. But a change of size also moves the view up a little.
-    const isLeaving = isUp && (!jump.hidden || end() === lastEnd)
-    const isAtEnd = end() - scroller.scrollTop < (isLeaving ? ROUNDING : NEAR_THE_END)
+    // A slow finger must get away from growing text. But what has grown since the last frame is not its doing.
+    const isAtEnd = (jump.hidden ? lastEnd : end()) - scroller.scrollTop < (isUp ? ROUNDING : NEAR_THE_END)
     if (isAtEnd || isUp) jump.hidden = isAtEnd
     lastTop = scroller.scrollTop
   }
@@ -134,7 +142,8 @@ function followEnd(scroller, content) {
       requestAnimationFrame(() => requestAnimationFrame(() => scroller.dispatchEvent(new Event("scroll"))))
     }
   }
-  const sizes = new ResizeObserver(() => jump.hidden && toEnd())
+  const sizes = new ResizeObserver(settle)
+  scroller.append(content, strut)
   sizes.observe(content)
   sizes.observe(scroller)
   return { jump, toEnd }
