@@ -1,6 +1,7 @@
 //! Starting threads. The work is boxed, because std repeats all its code for a thread with each type of closure.
 
 use std::io;
+use std::panic::{self, AssertUnwindSafe};
 use std::thread::{self, JoinHandle};
 
 type Work<'a> = Box<dyn FnOnce() + Send + 'a>;
@@ -12,6 +13,11 @@ pub fn spawn(work: impl FnOnce() + Send + 'static) -> JoinHandle<()> {
 
 pub fn try_spawn(work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
     thread::Builder::new().spawn(Box::new(work) as Work)
+}
+
+/// Says whether the work came to its end. The panic hook has reported it if not.
+pub fn survives(work: impl FnOnce()) -> bool {
+    panic::catch_unwind(AssertUnwindSafe(work)).is_ok()
 }
 
 /// Works on all items at once, so that those which hang cost one wait together. Work that panics gives `None`.

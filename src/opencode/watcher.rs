@@ -62,7 +62,8 @@ fn each_datum(stream: impl Read, mut take: impl FnMut(&[u8])) {
             return;
         }
         if let Some(datum) = line.strip_prefix(b"data:") {
-            take(datum.trim_ascii());
+            // A panic costs this one event, and not all that follow.
+            threads::survives(|| take(datum.trim_ascii()));
         }
     }
 }
@@ -96,6 +97,13 @@ mod tests {
         let mut seen = Vec::new();
         each_datum(response.into_reader(), |datum| seen.extend_from_slice(datum));
         assert_eq!(seen, b"late");
+    }
+
+    #[test]
+    fn a_panic_costs_one_event() {
+        let mut seen = Vec::new();
+        each_datum(&b"data: a\ndata:\ndata: b\n"[..], |datum| seen.push(datum[0]));
+        assert_eq!(seen, b"ab");
     }
 
     proptest! {

@@ -83,7 +83,7 @@ impl Core {
         self.alarm = Some(self.alarm.map_or(at, |earlier| earlier.min(at)));
     }
 
-    /// Starts work that may block, once this round's changes are stored.
+    /// Starts work that may block, once this round's changes are stored. A panic that is not `guarded` stops the runner.
     pub fn spawn(&mut self, work: impl FnOnce() + Send + 'static) {
         self.spawn_boxed(Box::new(work));
     }
@@ -92,9 +92,18 @@ impl Core {
         let remote = self.remote.clone();
         self.after_commit(Box::new(move || {
             // The work would be waited for for ever. It is stored, so the next start does it.
-            if let Err(cause) = threads::try_spawn(work) {
-                let error = Error::failed(format!("cannot start a thread ({cause}); start the runner again"));
+            let give_up = move |why: &str| {
+                let error = Error::failed(format!("{why}; start the runner again"));
                 remote.post(|hub| hub.core.quit(Err(error)));
+            };
+            let after_panic = give_up.clone();
+            let run = move || {
+                if !threads::survives(work) {
+                    after_panic("agentp has a bug; please report what `agentp runner logs` shows");
+                }
+            };
+            if let Err(cause) = threads::try_spawn(run) {
+                give_up(&format!("cannot start a thread ({cause})"));
             }
         }));
     }

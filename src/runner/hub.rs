@@ -11,8 +11,8 @@ use super::remote::Errand;
 use super::{Core, FrontEnds, Notice};
 use crate::channel::Receiver;
 use crate::error::{Error, Result};
-use crate::log;
 use crate::store::{Batch, Journal};
+use crate::{log, threads};
 
 const MOST_IN_A_ROUND: usize = 256;
 const COMMIT_RETRY: Duration = Duration::from_secs(1);
@@ -142,6 +142,105 @@ impl Hub {
 }
 
 fn shielded(work: impl FnOnce()) {
-    // The panic is in the log, and has cost this one event.
-    let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work));
+    // A panic costs this one event.
+    threads::survives(work);
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::TcpListener;
+    use std::process::Command;
+    use std::{env, thread};
+
+    use super::*;
+    use crate::opencode::SessionId;
+    use crate::project::{Project, ProjectSession};
+    use crate::runner::{Job, JobId, JobNews, Mode, Remote, Task, guarded, journal_path};
+
+    struct Faulty;
+    struct Witness(Vec<JobId>);
+
+    impl FrontEnd for Faulty {
+        fn name(&self) -> &'static str {
+            "faulty"
+        }
+        fn notice(&mut self, _: &mut Core, _: &Notice) {
+            panic!("in a notice");
+        }
+        fn act(&mut self, _: &mut Core) {
+            panic!("in every round");
+        }
+        fn save(&mut self, _: &mut Batch) {}
+        fn health(&self) -> Health {
+            Health::Starting
+        }
+    }
+
+    impl FrontEnd for Witness {
+        fn name(&self) -> &'static str {
+            "witness"
+        }
+        fn notice(&mut self, _: &mut Core, notice: &Notice) {
+            if let Notice::Job(id, JobNews::Ended(..)) = notice {
+                self.0.push(*id);
+            }
+        }
+        fn act(&mut self, _: &mut Core) {}
+        fn save(&mut self, _: &mut Batch) {}
+        fn health(&self) -> Health {
+            Health::Starting
+        }
+    }
+
+    /// A core looks for the user's servers, so the test runs itself again in an empty home.
+    fn has_run_in_an_empty_home() -> bool {
+        if env::var_os("IS_EMPTY_HOME").is_some() {
+            return false;
+        }
+        let (home, nobody) = (tempfile::tempdir().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
+        let mut test = Command::new(env::current_exe().unwrap());
+        test.args(["--exact", thread::current().name().unwrap()]).env_clear().env("IS_EMPTY_HOME", "1");
+        test.env("HOME", home.path()).env("AGENTP_DEFAULT_PORT", nobody.local_addr().unwrap().port().to_string());
+        let output = test.output().unwrap();
+        let printed = String::from_utf8_lossy(&output.stdout);
+        assert!(printed.contains("ok. 1 passed"), "{printed}");
+        true
+    }
+
+    fn open_core(remote: &Remote) -> (Core, Journal) {
+        let (journal, mode) = (Journal::open(&journal_path()).unwrap(), Mode { is_foreground: true, has_token: false });
+        (Core::open(remote.clone(), &journal, mode, 0).unwrap(), journal)
+    }
+
+    #[test]
+    fn a_panic_costs_one_event_or_stops_the_runner_with_its_jobs_stored() {
+        if has_run_in_an_empty_home() {
+            return;
+        }
+        let ((remote, errands), (ended, end)) = (Remote::new(), crate::channel::new());
+        let far = remote.clone();
+        thread::spawn(move || {
+            let (core, journal) = open_core(&far);
+            ended.send(Hub::new(core, vec![Box::new(Faulty), Box::new(Witness(Vec::new()))], journal).run(&errands))
+        });
+        let enqueue = || {
+            let session = ProjectSession { project: Project::rooted_at("/absent"), id: SessionId("ses_1".into()) };
+            remote.call(|core| core.enqueue(Job::new("one that is off", session, Task::Compact))).unwrap().unwrap()
+        };
+
+        assert!(remote.call::<()>(|_| panic!("on the loop")).unwrap_err().message.contains("has a bug"));
+        let (cancelled, kept) = (enqueue(), enqueue());
+        assert_eq!(remote.call(move |core| core.cancel(cancelled)), Ok(true));
+        assert_eq!(remote.line().peek(|it: &Witness| it.0.clone()), Ok(vec![cancelled]));
+
+        let (done, outcome) = crate::channel::new();
+        remote.call(|core| core.spawn(move || drop(done.send(guarded::<()>(|| panic!("in guarded work")))))).unwrap();
+        assert!(outcome.recv().unwrap().is_err());
+        assert_eq!(remote.call(|core| core.is_quitting()), Ok(false));
+
+        remote.call(|core| core.spawn(|| panic!("in work that somebody waits for"))).unwrap();
+        let status = end.recv_timeout(Duration::from_secs(90)).expect("the runner stops");
+        assert!(status.unwrap_err().message.contains("start the runner again"));
+        assert_eq!(Vec::from_iter(open_core(&remote).0.jobs().keys().copied()), [kept]);
+    }
 }
