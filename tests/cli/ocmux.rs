@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::model::{say, shell};
-use crate::support::{Generation, Project, Sandbox, on_both, wait_until};
+use crate::support::{Bridge, Generation, Project, Sandbox, on_both, wait_until};
 use crate::vim;
 
 /// Each of these characters means something to tmux, a shell or a URL.
@@ -131,16 +131,29 @@ fn a_dead_project_leaves_its_port_and_window_number_to_another() {
     let sandbox = Sandbox::new(Generation::One);
     sandbox.add_serve_arguments(&format!("--port {}", sandbox.default_port));
     let [first, second] = ["a/app", "b/app"].map(|name| sandbox.project(name));
-    let address = first.serve();
+    let (address, bridge) = (first.serve(), Bridge::new(&sandbox));
+    bridge.start(&[]);
+    let chat = bridge.chat(1);
+    chat.connect(&first);
+    chat.ask("while it lives", "echo:");
     sandbox.tmux(&["kill-server"]);
-    wait_until("all to end with tmux", || sandbox.processes("").is_empty());
+    wait_until("all to end with tmux", || sandbox.processes("").iter().all(|it| it.command.contains("tgagentp")));
     first.ocmux(&["list"]).stdout_has("  dead\n").success();
 
     assert_eq!(second.serve(), address);
     sandbox.run("ocmux", &["app"]).stdout("ocmux:failed\n").stderr_has(first.directory()).failure(second.directory());
     first.shell("agentp $(ocmux) misrouted").failure("ocmux failed");
-    assert!(sandbox.model.calls("misrouted").is_empty());
+    // The bot watches the port's new server, which could read the old one's sessions.
+    bridge.chat(2).connect(&second);
+    assert!(chat.ask("misrouted by the bot", "queued at position 1").labels().contains(&"Resurrect"));
+    chat.ask("/status", "❌ unreachable");
     first.ocmux(&["kill"]).success();
+    // Now nothing records where the first project ran, and the second is on the default port.
+    bridge.crash();
+    bridge.start(&[]);
+    assert!(chat.ask("misrouted after a restart", "queued at position 2").labels().contains(&"Resurrect"));
+    bridge.crash();
+    assert!(sandbox.model.calls("misrouted").is_empty());
     assert_eq!(
         listed(&second),
         [json!({"url": address, "directory": second.directory(), "status": "alive", "state": "idle", "machine": null})]

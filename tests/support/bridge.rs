@@ -205,6 +205,7 @@ impl<'a> Chat<'a> {
     /// Returns once all that was said here before has been dealt with.
     #[track_caller]
     pub fn settle(&self) {
-        self.ask("/help flush", "/flush");
+        // Unlike /help, it never overtakes.
+        self.ask("/note", "Usage: /note");
     }
 }

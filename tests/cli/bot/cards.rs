@@ -58,7 +58,9 @@ fn permissions_are_told_apart_and_outlive_a_crash(generation: Generation) {
 }
 
 fn questions_take_taps_and_words(generation: Generation) {
-    let bridge = Bridge::shared(generation).with("OPENCODE_TELEGRAM_QUICK_REPLIES", "You choose, ");
+    let bridge = Bridge::shared(generation)
+        .with("OPENCODE_TELEGRAM_QUICK_REPLIES", "You choose, ")
+        .with("TGAGENTP_JOIN_MS", "60000");
     let (app, chat) = bridge.connected();
     let questions = ask(&[
         ("Colours?", &["Red", "Green", "Blue"], true),
@@ -124,8 +126,9 @@ fn long_requests_are_shown_whole(generation: Generation) {
     assert!(second.text.contains("+one line"), "{second}");
     chat.tap(&second, "Allow once");
     let third = next_card(&second);
-    let diff = chat.find(&second, |it| it.file.is_some()).file.unwrap().bytes;
-    assert_eq!(String::from_utf8(diff).unwrap().matches("+a line of").count(), 200);
+    // As the default chat, it also gets the cards of other tests.
+    let is_whole = |diff: &[u8]| String::from_utf8_lossy(diff).matches("+a line of the new").count() == 200;
+    chat.find(&second, |it| it.file.as_ref().is_some_and(|it| is_whole(&it.bytes)));
     chat.tap(&third, "Allow once");
     caller.success();
 }

@@ -30,8 +30,9 @@ fn sessions_agents_and_models(generation: Generation) {
     chat.ask("/session task", "matches 2 sessions");
     chat.ask("/sessions switch 2", "✅ Session: Task one");
     chat.ask("touch it", "echo:");
-    chat.ask("/session 1", "✅ Session: Task two");
+    let switched = chat.ask("/session 1", "✅ Session: Task two");
     chat.tap(&list, "Task one");
+    chat.expect(&switched, "✅ Session: Task one");
     chat.ask("/status", "Session: Task one");
     chat.ask("/session 99", "No session matches '99'");
 

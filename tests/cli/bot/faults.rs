@@ -145,4 +145,22 @@ fn telegrams_faults_only_cost_time() {
     telegram.refuse_next("getUpdates", 409, "Conflict: terminated by other getUpdates request");
     chat.settle();
     wait_until("the rival to be named", || bridge.printed().contains("another program is polling"));
+
+    // No edit gets through, so a bot that kept stale ones, or kept to their order, would never send anything else.
+    let [first, second] = [Gate::default(), Gate::default()];
+    let steps = say("One").and(first.hold()).and(say(", two")).and(second.hold()).and(say(", the end"));
+    let asked = chat.say(&app.script([steps]).prompt);
+    let progress = chat.find(&asked, |it| it.labels() == ["Stop"] && it.text.ends_with("One"));
+    telegram.fail_next("editMessageText", 429, 1000, Some(1));
+    let was_refused = |end| {
+        let mut refused = telegram.calls().into_iter().filter(|it| it.status == Some(429));
+        refused.any(|it| it.params["text"].as_str().unwrap().ends_with(end))
+    };
+    wait_until("an edit to be refused", || was_refused("One"));
+    first.open();
+    wait_until("a newer edit to take its place", || was_refused("One, two"));
+    chat.settle();
+    second.open();
+    chat.expect(&asked, "One, two, the end");
+    assert!(chat.watch(&progress, |it| it.deleted).text.ends_with("One"));
 }

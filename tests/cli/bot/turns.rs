@@ -96,7 +96,8 @@ fn progress_thinking_and_stopping(generation: Generation) {
     gate.open();
     assert!(!chat.expect(&asked, "So far, the end").silent);
     chat.watch(&progress, |it| it.deleted);
-    let asked = chat.say(&app.script([think("quick").and(say("Fast."))]).prompt);
+    let quick = app.script([think("quick").and(say("Fast."))]);
+    let asked = chat.say(&quick.prompt);
     assert!(chat.expect(&asked, "💭 quick").id < chat.expect(&asked, "Fast.").id);
 
     for by_button in [true, false] {
@@ -113,6 +114,8 @@ fn progress_thinking_and_stopping(generation: Generation) {
         gate.open();
         chat.expect(&asked, "echo: [Telegram] next");
     }
+    // A session is busy for a moment after its answer.
+    app.api().await_idle(&quick.calls()[0].session);
     chat.ask("/cancel", "No turn is running");
 
     // A turn from the desk can be seen and stopped, and is not relayed.
