@@ -14,28 +14,29 @@ const CROWD: usize = 100;
 const AT_ONCE: usize = 32;
 
 /// The process beside OpenCode, asked as the shim asks it.
-struct Companion<'a>(RefCell<Child>, &'a Project<'a>);
+pub struct Companion<'a>(RefCell<Child>, &'a Project<'a>);
 
 impl<'a> Companion<'a> {
-    fn start(app: &'a Project) -> Companion<'a> {
+    pub fn start(app: &'a Project) -> Companion<'a> {
         let child = app.agentp(&["__plugin"]).command().stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
         Companion(RefCell::new(child.unwrap()), app)
     }
 
-    fn ask(&self, question: Value, expected: &str) {
+    fn ask(&self, question: Value, expected: &str) -> String {
         let (mut child, mut reply) = (self.0.borrow_mut(), String::new());
         child.stdin.as_mut().unwrap().write_all(format!("{}\n", json!({"asked": [1, question]})).as_bytes()).unwrap();
         BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut reply).unwrap();
         assert!(reply.contains(expected), "{reply}");
+        reply
     }
 
-    fn call(&self, session: &str, tool: &str, arguments: Value, expected: &str) {
+    fn call(&self, session: &str, tool: &str, arguments: Value, expected: &str) -> String {
         let call = json!({"session": session, "directory": self.1.directory(), "tool": tool, "arguments": arguments});
-        self.ask(json!({"tool": call}), expected);
+        self.ask(json!({"tool": call}), expected)
     }
 
-    fn delegate(&self, session: &str, prompt: &str) {
-        self.call(session, "delegate", json!({"prompt": prompt, "agent": "general"}), "Delegation started");
+    pub fn delegate(&self, session: &str, prompt: &str) -> String {
+        self.call(session, "delegate", json!({"prompt": prompt, "agent": "general"}), "Delegation started")
     }
 }
 
@@ -53,7 +54,7 @@ pub fn run() {
         let app = sandbox.project("app");
         app.serve();
         let (api, companion) = (app.api(), Companion::start(&app));
-        let [rules] = in_turns(20, [&|| companion.ask(json!("rules"), "delegation_read")]);
+        let [rules] = in_turns(20, [&|| drop(companion.ask(json!("rules"), "delegation_read"))]);
         row(&format!("OpenCode {}: the rules for a request of the model", generation as u8), rules.median(), "ms");
         waking(&app, &api, &companion);
         calling(&app, &api, &companion);
@@ -107,7 +108,7 @@ fn crowd(app: &Project, api: &Api, companion: &Companion) {
     wait_until("the runner to see the parent", || !app.agentp(&["runner", "status"]).text().contains(" 0 busy"));
     let runner = app.sandbox.processes("agentp runner")[0].pid;
     let (idle, prompt) = (peak_memory(runner).unwrap(), app.script([working.hold()]).prompt);
-    (0..CROWD).for_each(|_| companion.delegate(&parent, &prompt));
+    (0..CROWD).for_each(|_| drop(companion.delegate(&parent, &prompt)));
     working.await_arrivals(AT_ONCE);
     row("  the runner's peak memory, idle", idle, "MB");
     row(&format!("  added by {CROWD} tasks, {AT_ONCE} of them running"), peak_memory(runner).unwrap() - idle, "MB");

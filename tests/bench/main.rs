@@ -14,6 +14,7 @@ mod pipe;
 mod scale;
 mod web;
 mod wide;
+mod window;
 
 use std::process::ExitCode;
 
@@ -28,6 +29,7 @@ const SUBJECTS: &[(&str, fn())] = &[
     ("web", web::run),
     ("footprint", footprint::run),
     ("wide", wide::run),
+    ("window", window::run),
     ("endurance", endurance::run),
 ];
 

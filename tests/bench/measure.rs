@@ -53,8 +53,15 @@ pub fn start(run: Run, stdin: &str) -> Child {
 /// Runs a program that must succeed and print `expected`. Unlike `Run::success`, it does not poll.
 #[track_caller]
 pub fn finish(run: Run, stdin: &str, expected: &str) {
+    let printed = printed(run, stdin);
+    assert!(printed.contains(expected), "{printed}");
+}
+
+#[track_caller]
+pub fn printed(run: Run, stdin: &str) -> String {
     let output = start(run, stdin).wait_with_output().unwrap();
-    assert!(output.status.success() && String::from_utf8_lossy(&output.stdout).contains(expected), "{output:?}");
+    assert!(output.status.success(), "{output:?}");
+    String::from_utf8(output.stdout).unwrap()
 }
 
 /// The most resident memory that a running process has had, in MB. Linux only.
