@@ -280,7 +280,7 @@ fn deleting_a_parent_cancels_its_tasks(generation: Generation) {
 
 fn limits_hold_and_tasks_survive_restarts(generation: Generation) {
     let sandbox = with_plugin(generation);
-    sandbox.write(".config/agentp/env", "AGENTP_DELEGATION_LIMIT=1\n");
+    sandbox.write(".config/agentp/env", "AGENTP_DELEGATION_LIMIT=1\nOC_ASYNC_DEBUG=True\n");
     let (app, gate, never) = (sandbox.project("app"), Gate::default(), Gate::default());
     app.start_by_hand(sandbox.default_port);
     let (first, second) = (start(&app, [gate.hold().and(say("Survived."))]), start(&app, [say("Next.")]));
@@ -295,6 +295,8 @@ fn limits_hold_and_tasks_survive_restarts(generation: Generation) {
     assert_eq!(await_wake(&app, 1).matches("[completed]").count(), 2);
     has(&call(&app, "delegation_read", json!({"id": first})), &["Survived."]);
     assert_eq!(calls_of(&app, &json!(second)).len(), 1);
+    has(&call(&app, "delegation_read", json!({"id": first, "ai": true})), &[SUMMARY]);
+    has(&sandbox.folder(".local/state/agentp/reviews").read(&format!("{first}.json")), &["Survived.", "mock/main"]);
 
     let (cut, unsent) = (start(&app, [never.hold()]), start(&app, [say("Sent at last.")]));
     never.await_arrival();
