@@ -2,6 +2,8 @@
 
 mod blob;
 mod journal;
+#[cfg(test)]
+pub mod samples;
 
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, Write};
@@ -20,6 +22,23 @@ use crate::{config, json, order, text};
 pub trait Stored: Serialize + DeserializeOwned {
     const VERSION: u32;
 }
+
+/// Makes a type a format of this version. Its samples, a file or a folder in each `tests/stored/N`, must go on opening.
+macro_rules! stored {
+    ($format:ident, $version:literal, $samples:literal) => {
+        impl $crate::store::Stored for $format {
+            const VERSION: u32 = $version;
+        }
+
+        #[cfg(test)]
+        #[allow(non_snake_case, reason = "a macro cannot make a name of its own")]
+        #[test]
+        fn $format() {
+            $crate::store::samples::assert_whole::<$format>($samples);
+        }
+    };
+}
+pub(crate) use stored;
 
 #[derive(Serialize)]
 struct Versioned<'a, T> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
-use crate::store::{self, Lock, Stored};
+use crate::store::{self, Lock, stored};
 use crate::telegram::{ChatId, User, UserId};
 use crate::{config, log, text};
 
@@ -39,9 +39,7 @@ struct Code {
     issued: u64,
 }
 
-impl Stored for Paired {
-    const VERSION: u32 = 1;
-}
+stored!(Paired, 1, "runner/paired.json");
 
 impl Lists {
     pub fn read() -> Result<Lists> {

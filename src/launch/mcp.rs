@@ -13,7 +13,7 @@ use super::Stop;
 use crate::error::{Error, Kind, Result, fail, if_found};
 use crate::opencode::access::{Effect, McpStatus, Rule};
 use crate::opencode::{Server, SessionId, sessions};
-use crate::store::{self, Lock, Stored};
+use crate::store::{self, Lock, stored};
 use crate::{order, process, text};
 
 /// A rule resets a session's age, so older sessions get theirs only when they are next prompted.
@@ -40,9 +40,7 @@ struct Entry {
     denied: HashSet<SessionId>,
 }
 
-impl Stored for Ledger {
-    const VERSION: u32 = 1;
-}
+stored!(Ledger, 1, "mcp");
 
 /// A directory's ledger, locked, and the rules that are due.
 struct Books<'a> {

@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::opencode::SessionId;
 use crate::opencode::turn::Ticket;
 use crate::project::Project;
-use crate::store::{self, Stored};
+use crate::store::{self, stored};
 use crate::{order, text};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -30,9 +30,7 @@ pub struct Record {
     pub launched: u64,
 }
 
-impl Stored for Record {
-    const VERSION: u32 = 1;
-}
+stored!(Record, 1, "launches");
 
 impl Record {
     pub fn project(&self) -> Project {

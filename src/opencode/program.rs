@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Endpoint, Generation, Server, SessionId, service};
 use crate::error::{Context, Error, Result, fail};
-use crate::store::{self, Stored};
+use crate::store::{self, stored};
 use crate::{config, process, text};
 
 pub type Environment = BTreeMap<String, String>;
@@ -31,9 +31,7 @@ struct KnownFirstGeneration {
     changed: i64,
 }
 
-impl Stored for KnownFirstGeneration {
-    const VERSION: u32 = 1;
-}
+stored!(KnownFirstGeneration, 1, "program.json");
 
 impl Program {
     pub fn find(environment: &Environment) -> Result<Program> {

@@ -8,7 +8,7 @@ use super::registry::{self, Hosting};
 use super::{Project, machines};
 use crate::error::{Result, fail};
 use crate::opencode::{Endpoint, program};
-use crate::store::{self, Stored};
+use crate::store::{self, stored};
 use crate::{http, text};
 
 /// What `ocmux` prints in place of an address when it fails.
@@ -28,9 +28,7 @@ struct Worktree {
     root: String,
 }
 
-impl Stored for Worktree {
-    const VERSION: u32 = 1;
-}
+stored!(Worktree, 1, "worktrees");
 
 impl Address {
     /// Whether a word is a URL or a port, and nothing more.

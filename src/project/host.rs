@@ -14,7 +14,7 @@ use crate::error::{Context, Result, fail};
 use crate::opencode::program::{self, Environment, Program};
 use crate::opencode::{Endpoint, Generation, Server};
 use crate::process::{self, Pid};
-use crate::store::{self, Lock, Log, Stored};
+use crate::store::{self, Lock, Log, Stored, stored};
 use crate::{config, text, threads};
 
 pub const SUBCOMMAND: &str = "__host";
@@ -44,9 +44,7 @@ struct Published {
     listening: Option<(Endpoint, Generation)>,
 }
 
-impl Stored for Published {
-    const VERSION: u32 = 1;
-}
+stored!(Published, 1, "hosts");
 
 /// Names one host. A project's own has the project's id.
 pub struct Host(pub String);

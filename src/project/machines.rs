@@ -8,7 +8,7 @@ use super::registry::Hosting;
 use super::{Listed, Project, Served, address, servers};
 use crate::error::{Error, Kind, Result, fail};
 use crate::opencode::{Endpoint, Generation, Server, elsewhere};
-use crate::store::{self, Lock, Stored};
+use crate::store::{self, Lock, stored};
 use crate::{order, text};
 
 #[derive(Default, Serialize, Deserialize)]
@@ -23,9 +23,7 @@ struct Machine {
     generation: Generation,
 }
 
-impl Stored for Register {
-    const VERSION: u32 = 1;
-}
+stored!(Register, 1, "machines.json");
 
 pub(super) fn path() -> PathBuf {
     store::path("machines.json")

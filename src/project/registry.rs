@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::Result;
 use crate::opencode::SessionId;
 use crate::opencode::program::{Environment, Program};
-use crate::store::{self, Lock, Stored};
+use crate::store::{self, Lock, stored};
 use crate::text;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -25,9 +25,7 @@ pub struct Record {
     pub shown: Option<SessionId>,
 }
 
-impl Stored for Record {
-    const VERSION: u32 = 1;
-}
+stored!(Record, 1, "projects");
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

@@ -14,7 +14,7 @@ use crate::error::{Context, Error, Kind, Result, fail};
 use crate::http::{self, Http};
 use crate::opencode::program;
 use crate::process::{self, Pid};
-use crate::store::{self, Lock, Stored};
+use crate::store::{self, Lock, stored};
 use crate::{config, json, log, text, threads};
 
 const LOCK: &str = "runner";
@@ -31,9 +31,7 @@ pub struct Published {
     pub(super) secret: String,
 }
 
-impl Stored for Published {
-    const VERSION: u32 = 1;
-}
+stored!(Published, 1, "runner/runner.json");
 
 /// Says that the user has stopped the bot.
 #[derive(Serialize, Deserialize)]
@@ -42,9 +40,7 @@ struct Stop {
     boot: Option<String>,
 }
 
-impl Stored for Stop {
-    const VERSION: u32 = 1;
-}
+stored!(Stop, 1, "runner/stopped.json");
 
 fn published_path() -> PathBuf {
     store::path("runner/runner.json")

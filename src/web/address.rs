@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::config;
 use crate::error::{Error, Result, fail};
 use crate::listener::Listener;
-use crate::store::{self, Stored};
+use crate::store::{self, stored};
 
 const LISTEN: &str = "AGENTP_WEB_LISTEN";
 const URL: &str = "AGENTP_WEB_URL";
@@ -23,9 +23,7 @@ pub struct Address {
     pub url: Option<String>,
 }
 
-impl Stored for Address {
-    const VERSION: u32 = 1;
-}
+stored!(Address, 1, "web/address.json");
 
 fn path() -> PathBuf {
     store::path("web/address.json")

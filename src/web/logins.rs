@@ -6,7 +6,7 @@ use ring::digest;
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
-use crate::store::{self, Lock, Stored};
+use crate::store::{self, Lock, stored};
 use crate::text;
 
 pub(super) const LIFETIME_MS: u64 = 30 * 24 * 3600 * 1000;
@@ -39,9 +39,7 @@ pub(super) enum Proven {
     At { time: u64, telegram_user: i64 },
 }
 
-impl Stored for Logins {
-    const VERSION: u32 = 1;
-}
+stored!(Logins, 1, "web/logins.json");
 
 fn path() -> PathBuf {
     store::path("web/logins.json")

@@ -6,10 +6,13 @@ use crate::support::{Bridge, Generation};
 fn the_first_formats_open() {
     let bridge = Bridge::shared(Generation::Two).with("TGAGENTP_ALLOWED_CHAT_IDS", "");
     let (stored, state) = (concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored/1"), bridge.folder.join("agentp"));
-    bridge.tool("cp", &["-R", stored, state.to_str().unwrap()]).success();
+    // The rest names ports that may be anybody's by now. Each format's `stored!` opens those files.
+    let copy = r#"mkdir "$1" && cd "$0" && cp -R runner launches projects "$1""#;
+    bridge.tool("sh", &["-c", copy, stored, state.to_str().unwrap()]).success();
     let (chat, hello) = (bridge.chat(1), bridge.chat(1).say("/comment"));
     bridge.start(&[]);
     chat.expect(&hello, "/gone/home/projects/app");
+    chat.expect(&hello, "the upload of 'README' failed");
     chat.ask("/queue", "1. a stored prompt");
     chat.ask("/mode", "is local");
     chat.ask("/think", "Thinking is off");

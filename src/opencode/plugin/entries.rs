@@ -9,7 +9,7 @@ use super::remote;
 use crate::error::Result;
 use crate::opencode::{Endpoint, Generation, Server, SessionId};
 use crate::process::{self, Pid};
-use crate::store::{self, Lock, Stored};
+use crate::store::{self, Lock, stored};
 use crate::{config, text};
 
 /// Its time of change tells when an OpenCode has come or gone.
@@ -53,9 +53,7 @@ pub struct Entry {
     pub(super) window: Option<String>,
 }
 
-impl Stored for Entry {
-    const VERSION: u32 = 1;
-}
+stored!(Entry, 1, "announced");
 
 /// The session that an OpenCode last worked in, or was moved to.
 #[derive(Serialize, Deserialize)]
@@ -64,9 +62,7 @@ pub struct Visit {
     pub at: u64,
 }
 
-impl Stored for Visit {
-    const VERSION: u32 = 1;
-}
+stored!(Visit, 1, "visits");
 
 impl Entry {
     /// `None` for an OpenCode that cannot be reached over loopback.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
 use crate::opencode::{Server, Session, SessionId, Settings};
-use crate::store::{self, Stored};
+use crate::store::{self, stored};
 use crate::{process, text};
 
 /// Kept on disk, so that the next caller puts things back if this one is killed.
@@ -17,9 +17,7 @@ struct Loan {
     lent: Settings,
 }
 
-impl Stored for Loan {
-    const VERSION: u32 = 1;
-}
+stored!(Loan, 1, "loans");
 
 fn path(session: &SessionId) -> PathBuf {
     store::path(&format!("loans/{}.json", text::short_id(&session.0)))

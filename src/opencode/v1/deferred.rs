@@ -10,7 +10,7 @@ use crate::error::{Result, if_found};
 use crate::opencode::common::SessionShape;
 use crate::opencode::server::Api;
 use crate::opencode::types::{MessageId, Session, SessionId, Settings};
-use crate::store::{self, Stored};
+use crate::store::{self, stored};
 use crate::text;
 
 #[derive(Serialize, Deserialize)]
@@ -20,9 +20,7 @@ struct Deferred {
     newest: Option<MessageId>,
 }
 
-impl Stored for Deferred {
-    const VERSION: u32 = 1;
-}
+stored!(Deferred, 1, "deferred");
 
 const FOLDER: &str = "deferred";
 
