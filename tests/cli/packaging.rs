@@ -68,3 +68,13 @@ fn each_shell_completes_flags_subcommands_and_files() {
         home.run("fish", &["-c", &line]).stdout_has(completed).success();
     }
 }
+
+#[cfg(target_env = "gnu")]
+#[test]
+fn the_runner_keeps_its_heap_small_beside_the_users_own_tunables() {
+    let sandbox = Sandbox::new(Generation::Two);
+    sandbox.run("agentp", &["runner", "start"]).env("GLIBC_TUNABLES", "glibc.malloc.perturb=0").text();
+    let runner = &sandbox.processes("agentp runner")[0];
+    let environment = std::fs::read_to_string(format!("/proc/{}/environ", runner.pid)).unwrap();
+    assert!(environment.contains("arena_max=1") && environment.contains("perturb=0"), "{environment}");
+}

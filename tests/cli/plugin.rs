@@ -342,12 +342,8 @@ fn the_runner_is_kept_up_until_the_user_stops_it(generation: Generation) {
     assert_eq!(runners().count(), 0);
     crowd.into_iter().chain([late]).for_each(finish);
 
-    home.agentp(&["runner", "start"]).env("GLIBC_TUNABLES", "glibc.malloc.perturb=0").text();
+    home.agentp(&["runner", "start"]).text();
     let crashed = runners().next().unwrap();
-    if cfg!(target_env = "gnu") {
-        let environment = fs::read_to_string(format!("/proc/{}/environ", crashed.pid)).unwrap();
-        assert!(environment.contains("arena_max=1") && environment.contains("perturb=0"), "{environment}");
-    }
     assert!(crashed.signal(libc::SIGKILL));
     wait_until("the TUI to start another", || runners().any(|it| it != crashed) && status().is_some());
     assert!(!home.has(".local/state/agentp/logs/plugin.log"), "{}", home.read(".local/state/agentp/logs/plugin.log"));
