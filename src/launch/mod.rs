@@ -12,6 +12,7 @@ pub mod record;
 mod start;
 mod stop;
 pub mod trunk;
+mod unseen;
 pub mod worktree;
 
 use std::time::Duration;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::trunk::Trunk;
 use super::worktree::{self, Worktree};
-use super::{Stop, find, record};
+use super::{Stop, find, record, unseen};
 use crate::error::{Result, fail, if_found};
 use crate::opencode::Server;
 use crate::project::{Notes, Project, servers};
@@ -63,6 +63,11 @@ fn prune(worktree: &Worktree, trunk: &Trunk) -> Result<Verdict> {
     }
     if !trunk.has(&tip) {
         return kept(&format!("it is not merged into {}", trunk.name));
+    }
+    if worktree.path.exists()
+        && let Some(reason) = unseen::work(&worktree.path)?
+    {
+        return kept(&reason);
     }
     let places = places(worktree)?;
     if let Some(user) = user(worktree, &places)? {

@@ -151,20 +151,24 @@ impl Worktree {
     pub fn edited_include(&self) -> Result<Option<String>> {
         let made = self.made()?;
         let is_edited = |name: &String| {
-            let copy = self.path.join(name);
-            let is_newer = |it: fs::Metadata| it.is_file() && it.modified().is_ok_and(|at| at >= made);
-            copy.symlink_metadata().is_ok_and(is_newer)
-                && fs::read(copy).ok() != fs::read(self.repository.join(name)).ok()
+            let (original, copy) = (self.repository.join(name), self.path.join(name));
+            let is_newer = |it: &fs::Metadata| it.modified().is_ok_and(|at| at >= made);
+            // A file that was moved here has an old time too, so only a change of the original explains a difference.
+            let is_outdated =
+                |it: &fs::Metadata| !is_newer(it) && original.metadata().is_ok_and(|original| is_newer(&original));
+            copy.symlink_metadata().is_ok_and(|it| it.is_file() && !is_outdated(&it))
+                && fs::read(copy).ok() != fs::read(&original).ok()
         };
         Ok(self.included(&self.path)?.into_iter().find(is_edited))
     }
 
     /// The ignored files of a working tree that match the repository's `.worktreeinclude`.
     fn included(&self, tree: &Path) -> Result<Vec<String>> {
-        let patterns = self.repository.join(INCLUDE);
-        if !patterns.is_file() {
+        // The repository may have gone to a branch that lacks the file.
+        let Some(patterns) = [self.repository.join(INCLUDE), tree.join(INCLUDE)].into_iter().find(|it| it.is_file())
+        else {
             return Ok(Vec::new());
-        }
+        };
         let list = |how: &[&str]| git::output(tree, &[&["ls-files", "-z", "--others", "--ignored"], how].concat());
         let ignored = list(&["--exclude-standard", "--directory"])?;
         let ignored: HashSet<_> = ignored.split_terminator('\0').map(Path::new).collect();

@@ -118,5 +118,45 @@ fn pruning_gives_a_reason_for_each_and_needs_no_server() {
     }
     let left = "foreign\nfresh\nlocked\nmain\noutrun\nspaced\nuntracked\n";
     app.shell("git branch --format='%(refname:short)'").stdout(left).success();
+    work_that_git_status_hides_is_kept(&sandbox.project("hiding"));
     assert!(sandbox.processes("opencode").is_empty());
+}
+
+fn work_that_git_status_hides_is_kept(app: &Project) {
+    let scene = r#"set -e
+        printf '.env\nvendor/\n.worktrees/\n' >.gitignore; echo .env >.worktreeinclude; echo a >conf
+        echo new >.env; git add .; git commit -qm Ignore; git init -q ../lib; git -C ../lib commit -qm Lib --allow-empty
+        lib=$PWD/../lib
+        within() (git worktree add -q -b $1 .worktrees/$1; cd .worktrees/$1; eval "$2"; touch -t 202001010000 .git)
+        within outer 'git worktree add -q -b inner .worktrees/inner; echo >.worktrees/inner/new'
+        within unpushed 'git clone -q $lib vendor/lib; git -C vendor/lib commit -qm Mine --allow-empty'
+        within dirty 'git clone -q $lib vendor/lib; echo >vendor/lib/new'
+        within fetched 'git clone -q $lib vendor/lib; git update-index --assume-unchanged conf'
+        within assumed 'git update-index --assume-unchanged conf; echo b >conf'
+        within skipped 'git update-index --skip-worktree conf; echo b >conf'
+        within sparse 'git update-index --skip-worktree conf; rm conf'
+        within outdated 'echo old >.env; touch -t 201001010000 .env'
+        within parent 'git -c protocol.file.allow=always submodule -q add $lib lib; git commit -qm Submodule'
+        git merge -q parent; git rm -q .worktreeinclude"#;
+    app.shell(scene).stderr_has("").text();
+    let mut verdicts = prune(app);
+    let later = "git worktree add -q -b moved .worktrees/moved; echo mine >.worktrees/moved/.env
+        touch -t 201001010000 .env .worktrees/moved/.env; touch -t 202001010000 .worktrees/moved/.git";
+    app.shell(later).success();
+    verdicts.extend(prune(app));
+    for (name, verdict) in [
+        ("outer", "kept: the worktree .worktrees/inner is inside it"),
+        ("inner", "kept: it has uncommitted changes"),
+        ("unpushed", "kept: the repository vendor/lib inside it"),
+        ("dirty", "kept: the repository vendor/lib inside it"),
+        ("assumed", "kept: its conf was edited"),
+        ("skipped", "kept: its conf was edited"),
+        ("parent", "kept: it has the submodule lib"),
+        ("moved", "kept: its .env was edited"),
+        ("fetched", "removed"),
+        ("sparse", "removed"),
+        ("outdated", "removed"),
+    ] {
+        assert!(verdicts[name].starts_with(verdict), "{name}: {verdicts:?}");
+    }
 }
