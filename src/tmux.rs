@@ -163,6 +163,10 @@ pub fn close_window(window: &str) -> Result<()> {
     run(&[&["kill-window", "-t", window]]).map(drop)
 }
 
+pub fn close_pane(pane: &Pane) -> Result<()> {
+    run(&[&["kill-pane", "-t", &pane.id]]).map(drop)
+}
+
 /// Shows a line to the user, in the tmux that this process runs in, else in the default one.
 pub fn announce(message: &str) {
     flash(message, Duration::from_secs(15));

@@ -159,7 +159,7 @@ fn start(root: &str, print_logs: bool, notes: Notes) -> Result<(Record, Server)>
         outcome => {
             host.stop()?;
             before.as_ref().map_or_else(|| registry::forget(root), registry::put)?;
-            Window::of(root).close()?;
+            Window::of(root).vacate()?;
             outcome.and(Err(Error::failed("the installed OpenCode has changed its version; try again")))
         }
     }
@@ -205,7 +205,7 @@ pub(super) fn kill_locked(project: &Project) -> Result<()> {
 pub fn resurrect(project: &Project, print_logs: bool, notes: Notes) -> Result<Served> {
     project.require_local("restarting a server")?;
     let changing = registry::lock(&project.root)?;
-    stop(project)?.close()?;
+    stop(project)?.vacate()?;
     drop(changing);
     serve(project, print_logs, notes)
 }

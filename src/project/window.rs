@@ -75,9 +75,26 @@ impl Window {
 
     /// Ends what our panes run, then removes the window.
     pub fn close(&self) -> Result<()> {
-        let ours = self.0.iter().filter(|pane| pane.role.is_some()).filter_map(|pane| pane.pid);
-        process::end(&ours.flat_map(|pid| [process::descendants(pid), vec![pid]].concat()).collect::<Vec<_>>());
+        self.end_our_processes();
         self.0.first().map_or(Ok(()), |pane| tmux::close_window(&pane.window))
+    }
+
+    /// As `close`, but the panes that the user has added stay, and the window with them.
+    pub(super) fn vacate(&self) -> Result<()> {
+        if !self.has_users_panes() {
+            return self.close();
+        }
+        self.end_our_processes();
+        self.our_panes().try_for_each(tmux::close_pane)
+    }
+
+    fn our_panes(&self) -> impl Iterator<Item = &Pane> {
+        self.0.iter().filter(|pane| pane.role.is_some())
+    }
+
+    fn end_our_processes(&self) {
+        let ours = self.our_panes().filter_map(|pane| pane.pid);
+        process::end(&ours.flat_map(|pid| [process::descendants(pid), vec![pid]].concat()).collect::<Vec<_>>());
     }
 }
 

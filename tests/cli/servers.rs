@@ -71,6 +71,10 @@ fn a_server_on_the_default_port_is_used_and_never_stopped(generation: Generation
     assert_eq!(directory_of(app.folder("src").agentp(&arguments)), app.directory());
     assert_eq!(directory_of(sandbox.run("agentp", &arguments)), its_own.directory());
     assert!(app.serve().starts_with(&format!("{}/@", sandbox.default_url())));
+    let mine = sandbox.tmux(&["split-window", "-dP", "-F", "#{pane_id}", "-t", &app.pane("tui").unwrap(), "cat"]);
+    app.ocmux(&["resurrect"]).stdout_has("/@").success();
+    let panes = sandbox.tmux(&["list-panes", "-F", "#{pane_id}", "-t", &app.pane("tui").unwrap()]);
+    assert!(panes.starts_with(&mine) && panes.lines().count() == 2, "the user's pane {mine} is not in {panes}");
     app.ocmux(&["kill"]).success();
     app.agentp(&[&sandbox.default_url(), "-C", ".", "still up"]).stdout("echo: still up\n").success();
 }
@@ -95,4 +99,18 @@ fn a_missing_opencode_and_broken_settings_are_named() {
     app.agentp(&["hi"]).failure("AGENTP_ASK_TIMEOUT is 'soon'");
     sandbox.write(".config/agentp/env", "KEY=top secret\n");
     assert!(!app.agentp(&["hi"]).failure("setting 1").stderr.contains("secret"));
+}
+
+#[test]
+fn a_failed_start_leaves_the_users_pane() {
+    let sandbox = Sandbox::new(Generation::One);
+    let app = sandbox.project("app");
+    let broken = "[ \"$1\" = serve ] || exec echo 1.19.5
+        [ -e ~/mine ] || tmux split-window -dP -F '#{pane_id}' -t =Opencode: cat >~/mine; exit 1";
+    sandbox.add_program("opencode", broken);
+    for _ in 0..2 {
+        app.agentp(&["hi"]).failure("`opencode serve`");
+        let panes = sandbox.tmux(&["list-panes", "-s", "-t", "=Opencode:", "-F", "#{pane_id}"]);
+        assert_eq!(panes, sandbox.folder("").read("mine"));
+    }
 }
