@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::flags::{Command, Flag, Parsed};
 use super::{TOOLS, completions, print, vim};
 use crate::error::{Context, Result};
-use crate::{config, process, store};
+use crate::{config, process, store, text};
 
 const PREFIX: Flag = Flag::new("prefix", "DIR", "Where bin/ and share/ are (default: ~/.local)");
 const VIM: Flag = Flag::new("vim", "", "Only the plugin for Vim and Neovim");
@@ -39,6 +39,7 @@ pub fn install(parsed: &Parsed) -> Result<()> {
     let binary = fs::read(&own).context(|| format!("cannot read {}", own.display()))?;
     write(&bin.join("agentp"), &binary, 0o755)?;
     for link in links(&prefix) {
+        set_aside(&link)?;
         store::remove(&link)?;
         symlink("agentp", &link).context(|| cannot_write(&link))?;
     }
@@ -60,8 +61,23 @@ pub fn uninstall(parsed: &Parsed) -> Result<()> {
     }
     let our_links = links(&prefix).filter(|link| fs::read_link(link).is_ok_and(|target| target == Path::new("agentp")));
     let files = shared_files(&prefix).map(|(path, _)| path).chain([prefix.join("bin/agentp")]);
-    our_links.chain(files).try_for_each(|path| store::remove(&path))?;
+    let present: Vec<_> =
+        our_links.chain(files).filter(|it| !matches!(it.try_exists(), Ok(false)) || it.is_symlink()).collect();
+    if present.is_empty() {
+        return print::out(&format!("agentp is not installed in {}; name its place with --prefix\n", prefix.display()));
+    }
+    present.iter().try_for_each(|path| store::remove(path))?;
     print::out(&format!("Removed agentp from {}; settings and state are kept\n", prefix.display()))
+}
+
+/// A file where a link belongs is the user's own: many have a script called `nvims`.
+fn set_aside(path: &Path) -> Result<()> {
+    if path.symlink_metadata().is_ok_and(|it| it.is_file()) {
+        let kept = path.with_extension(format!("old-{}", text::random_word(6)));
+        fs::rename(path, &kept).context(|| cannot_write(path))?;
+        print::note(&format!("Note: {} was another program, which is now {}", path.display(), kept.display()));
+    }
+    Ok(())
 }
 
 fn prefix(parsed: &Parsed) -> Result<PathBuf> {

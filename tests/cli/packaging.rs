@@ -16,12 +16,15 @@ fn install_and_uninstall_undo_each_other() {
     let stage = sandbox.folder("my stage");
     stage.write("usr/bin/theirs", "");
     let places = [&format!("DESTDIR={}", stage.directory()), "PREFIX=/usr"];
-    for _ in 0..2 {
-        make(&stage, &[&["install"], &places[..]].concat()).stdout_has("add it to PATH").success();
-    }
+    let install = || make(&stage, &[&["install"], &places[..]].concat()).stdout_has("add it to PATH");
+    stage.write("usr/bin/nvims", "my script");
+    install().stderr_has("nvims was another program").success();
+    install().success();
+    stage.shell("cat usr/bin/nvims.old-* && rm usr/bin/nvims.old-*").stdout("my script").success();
     stage.shell("usr/bin/ocmux --help").stdout_has("Usage: ocmux").success();
     stage.shell("mandoc -Tlint -Wwarning usr/share/man/man1/{agentp,ocmux}.1 usr/share/man/man7/agentp.7").success();
     make(&stage, &[&["uninstall"], &places[..]].concat()).stdout_has("Removed").success();
+    make(&stage, &[&["uninstall"], &places[..]].concat()).stdout_has("is not installed in").success();
     stage.shell("find . ! -type d").stdout("./usr/bin/theirs\n").success();
 }
 
