@@ -9,6 +9,7 @@ use crate::error::{Result, fail};
 use crate::text;
 
 /// For the user's configuration. It reads the options that are set here.
+/// It starts with an empty line, since the file that it is appended to may lack its last line end.
 pub const SNIPPET: &str = include_str!("snippet.conf");
 
 const STATE: &str = "@agentp_state";

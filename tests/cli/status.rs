@@ -75,8 +75,9 @@ fn states_are_shown_and_lead_to_their_agent(generation: Generation) {
     assert_eq!([&listed[0]["state"], &listed[1]["state"]], ["busy", "done"]);
     assert_eq!(window_option(&one, "#{window_name}"), one.directory());
 
-    // A person in another session, with the snippet read twice.
-    one.shell("ocmux tmux-conf >~/snippet && tmux source ~/snippet && tmux source ~/snippet").success();
+    // A person in another session, with the snippet read twice, after a line that has no end.
+    sandbox.write("snippet", "set -g mouse off");
+    one.shell("ocmux tmux-conf >>~/snippet && tmux source ~/snippet && tmux source ~/snippet").success();
     assert_eq!(sandbox.tmux(&["show", "-gv", "status-right"]).matches("ocmux status").count(), 1);
     let client = one.terminal("tmux new-session -s desk");
     client.await_text("1 busy \"");
