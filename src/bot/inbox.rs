@@ -87,7 +87,7 @@ impl Bot {
     }
 
     fn read<'a>(&self, said: &'a Said) -> Typed<'a> {
-        self.me.as_ref().map_or(Typed::Prompt(&said.text), |me| commands::parse(&said.text, me))
+        self.me.as_ref().map_or(Typed::Prompt(&said.text), |me| said.typed(me))
     }
 
     pub(super) fn start_visits(&mut self, core: &mut Core) {
@@ -135,7 +135,7 @@ impl Bot {
 
 fn is_stale(visit: &Visit) -> bool {
     let Visit { said, me, .. } = visit;
-    let does_nothing = match commands::parse(&said.text, me) {
+    let does_nothing = match said.typed(me) {
         Typed::Command { name, .. } => matches!(&*name, "comment" | "start" | "shutdown"),
         other => other == Typed::ForAnotherBot,
     };

@@ -31,15 +31,15 @@ pub enum Manner {
     Note,
 }
 
-pub fn message(visit: &Visit, text: &str) -> Result<Ending> {
-    let said = &visit.said;
-    match &said.voice {
-        Some(voice) => {
-            let words = format!("{}\n\n{text}", transcribe(visit, voice)?);
-            enqueue(visit, said.replied.as_ref(), words.trim_end(), Manner::Plain)
-        }
-        None => send(visit, said.replied.as_ref(), text, Manner::Plain),
-    }
+/// The text, after what was spoken.
+pub fn words(visit: &Visit, text: &str) -> Result<String> {
+    let Some(voice) = &visit.said.voice else { return Ok(text.into()) };
+    Ok(format!("{}\n\n{text}", transcribe(visit, voice)?).trim_end().into())
+}
+
+pub fn message(visit: &Visit, words: &str) -> Result<Ending> {
+    let deliver = if visit.said.voice.is_some() { enqueue } else { send };
+    deliver(visit, visit.said.replied.as_ref(), words, Manner::Plain)
 }
 
 fn transcribe(visit: &Visit, voice: &IncomingFile) -> Result<String> {
@@ -73,8 +73,11 @@ fn enqueue(visit: &Visit, replied: Option<&Replied>, text: &str, manner: Manner)
             DOWNLOAD_LIMIT >> 20
         );
     }
-    let quoted = replied.filter(|it| it.file.is_none() && !it.text.is_empty());
-    let body = with_files(&files, &quoted.map_or_else(|| text.into(), |it| with_quote(it, text)));
+    let origin = said.forwarded_from.as_ref().map(|it| format!("Forwarded from {it}:"));
+    let quote = replied.filter(|it| !it.text.is_empty()).map(quote);
+    let own = (!text.is_empty()).then(|| if files.is_empty() { text.into() } else { format!("User message: {text}") });
+    let parts: Vec<_> = origin.into_iter().chain(files.iter().map(|it| notice(it))).chain(quote).chain(own).collect();
+    let body = parts.join("\n\n");
     let preamble = if manner == Manner::Note { NOTE } else { "" };
     let task = Task::prompt(format!("{PREFIX}{preamble}{body}"), images(visit, &session, &files))?;
     let last = (!text.is_empty() && manner == Manner::Plain).then(|| Blob::of_text(text.into()));
@@ -97,21 +100,17 @@ fn enqueue(visit: &Visit, replied: Option<&Replied>, text: &str, manner: Manner)
     })
 }
 
-fn with_quote(replied: &Replied, text: &str) -> String {
+fn quote(replied: &Replied) -> String {
     let (role, fence) = (if replied.is_from_bot { "assistant" } else { "user" }, text::fence(&replied.text, 3));
-    format!("In response to {} ({role}):\n\n{fence}\n{}\n{fence}\n\n{text}", replied.author, replied.text)
+    format!("In response to {} ({role}):\n\n{fence}\n{}\n{fence}", replied.author, replied.text)
 }
 
-fn with_files(files: &[&IncomingFile], text: &str) -> String {
-    let notice = |file: &&IncomingFile| {
-        let size = file.size.map(|it| format!(" ({})", size(it))).unwrap_or_default();
-        let (name, line) = (text::one_line(&file.name, 200), directives::download_line(&file.id));
-        format!(
-            "📎 The user has sent the file {name}{size}. It is not saved yet. To save it, answer with this line and a path:\n{line}"
-        )
-    };
-    let message = if files.is_empty() { text.into() } else { format!("User message: {text}") };
-    files.iter().map(notice).chain((!text.is_empty()).then_some(message)).collect::<Vec<_>>().join("\n\n")
+fn notice(file: &IncomingFile) -> String {
+    let size = file.size.map(|it| format!(" ({})", size(it))).unwrap_or_default();
+    let (name, line) = (text::one_line(&file.name, 200), directives::download_line(&file.id));
+    format!(
+        "📎 The user has sent the file {name}{size}. It is not saved yet. To save it, answer with this line and a path:\n{line}"
+    )
 }
 
 fn size(bytes: u64) -> String {

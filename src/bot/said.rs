@@ -2,8 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::commands::{self, Typed};
 use crate::project::ProjectSession;
-use crate::telegram::{IncomingFile, Message, MessageId, Place, UserId};
+use crate::telegram::{IncomingFile, Message, MessageId, Place, User, UserId};
 use crate::text;
 
 const LONGEST_MESSAGE: usize = 4096;
@@ -25,6 +26,9 @@ pub struct Said {
     /// The kind of message, if it is one that the bot cannot pass on.
     pub unsupported: Option<String>,
     pub replied: Option<Replied>,
+    /// Whose words they are, if not the user's. A stored button's code must not change, so it is left out if absent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub forwarded_from: Option<String>,
     /// Whether it may have waited while the bot was down.
     pub is_backlog: bool,
     pub is_forum: bool,
@@ -58,7 +62,8 @@ pub enum Sequel {
 impl Said {
     /// `None` for a service message.
     pub fn of(message: &Message, place: Place, is_backlog: bool) -> Option<Said> {
-        let replied = message.replied_to().map(|target| Replied {
+        let elsewhere = message.replied_elsewhere();
+        let replied = elsewhere.as_ref().or(message.replied_to()).map(|target| Replied {
             id: target.id,
             author: target.from.as_ref().map_or_else(|| "unknown".into(), |it| it.name()),
             is_from_bot: target.sender().is_some_and(|it| it.is_bot),
@@ -79,6 +84,7 @@ impl Said {
             voice: message.voice(),
             unsupported: message.unsupported_kind().map(String::from),
             replied,
+            forwarded_from: message.forwarded_from(),
             is_backlog,
             is_forum: message.chat.is_forum,
             sequel: message.media_group_id.clone().map(Sequel::Album).or(paste.map(|it| Sequel::Paste(it.into()))),
@@ -99,6 +105,7 @@ impl Said {
             voice: None,
             unsupported: None,
             replied: None,
+            forwarded_from: None,
             is_backlog: false,
             is_forum: false,
             about: None,
@@ -107,12 +114,18 @@ impl Said {
         }
     }
 
+    /// Somebody else's words are never a command.
+    pub fn typed(&self, me: &User) -> Typed<'_> {
+        if self.forwarded_from.is_some() { Typed::Prompt(&self.text) } else { commands::parse(&self.text, me) }
+    }
+
     /// Takes in the next message if that completes this one.
     pub fn join(&mut self, next: &Said) -> bool {
         let target = |it: &Said| it.replied.as_ref().map(|it| it.id);
         let is_text = next.files.is_empty() && next.unsupported.is_none();
         let separator = match &self.sequel {
             _ if next.user != self.user || next.date.abs_diff(self.date) > 60 => return false,
+            _ if next.forwarded_from != self.forwarded_from => return false,
             Some(Sequel::Album(_)) if next.sequel == self.sequel => "\n\n",
             Some(Sequel::Paste(separator)) if is_text && target(next).is_none_or(|it| Some(it) == target(self)) => {
                 separator

@@ -20,6 +20,7 @@ pub enum Error {
     Formatting(String),
     /// The group lives on under this id.
     Migrated(ChatId),
+    /// Deleted, or closed to the bot.
     TopicGone,
     /// Blocked, kicked or never met: stop sending.
     ChatUnreachable(String),
@@ -45,7 +46,7 @@ impl Error {
             // First, because it quotes a URL, which can hold any other phrase.
             _ if says(&["entity", "entities"]) && status == 400 => Error::Formatting(description),
             _ if says(&["temporarily unavailable"]) => Error::Transient(description),
-            _ if says(&["thread not found", "topic_deleted", "topic_id_invalid"]) => Error::TopicGone,
+            _ if says(&["thread not found", "topic_deleted", "topic_id_invalid", "topic_closed"]) => Error::TopicGone,
             _ if says(&["chat not found", "peer_id_invalid"]) => Error::ChatUnreachable(description),
             _ if says(&["to edit not found", "to delete not found", "message_id_invalid"]) => Error::MessageGone,
             _ if says(&["can't be edited", "can't be deleted"]) => Error::MessageGone,
@@ -68,7 +69,7 @@ impl fmt::Display for Error {
             Error::BadToken => f.write_str("the bot token is not valid; @BotFather shows the current one"),
             Error::Formatting(why) => write!(f, "Telegram refused the formatting: {why}"),
             Error::Migrated(chat) => write!(f, "the group now has the id {chat}"),
-            Error::TopicGone => f.write_str("the topic no longer exists"),
+            Error::TopicGone => f.write_str("the topic is closed, or no longer exists"),
             Error::ChatUnreachable(why) => write!(f, "the bot cannot write to this chat: {why}"),
             Error::MessageGone => f.write_str("the message is gone or can no longer be changed"),
             Error::Refused(why) => f.write_str(why),

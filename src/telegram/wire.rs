@@ -3,7 +3,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::entity::Entity;
 use super::{rich, typed};
@@ -211,6 +211,29 @@ impl Message {
     /// In a topic, a message that replies to nothing comes as a reply to the topic's creation.
     pub fn replied_to(&self) -> Option<&Message> {
         self.reply_to_message.as_deref().filter(|target| !target.others.contains_key("forum_topic_created"))
+    }
+
+    /// The target of a reply across topics or chats. Telegram gives only its file and the quoted part of its text.
+    pub fn replied_elsewhere(&self) -> Option<Message> {
+        let mut target = self.others.get("external_reply").filter(|it| it.is_object())?.clone();
+        // Each chat numbers its own messages, so one from another gets a number that none here has.
+        if target["chat"]["id"] != self.chat.id.0 || target["message_id"].is_null() {
+            target["message_id"] = i32::MAX.into();
+        }
+        target["chat"] = json!({"id": self.chat.id.0, "type": "other"});
+        target["date"] = self.date.into();
+        target["from"] = target["origin"]["sender_user"].clone();
+        Message::deserialize(&target).ok()
+    }
+
+    /// Whose words these are, if the sender has forwarded somebody else's.
+    pub fn forwarded_from(&self) -> Option<String> {
+        let origin = self.others.get("forward_origin")?;
+        if let Ok(author) = User::deserialize(&origin["sender_user"]) {
+            return self.sender().is_none_or(|it| it.id != author.id).then(|| author.name());
+        }
+        let names = [&origin["sender_user_name"], &origin["sender_chat"]["title"], &origin["chat"]["title"]];
+        Some(names.into_iter().find_map(Value::as_str).unwrap_or("unknown").into())
     }
 
     /// The text or caption with the Markdown that the user typed; empty if there is none.

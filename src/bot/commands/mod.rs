@@ -80,10 +80,15 @@ fn usage(name: &str) -> Error {
 }
 
 pub fn dispatch(visit: &Visit) -> Result<Ending> {
-    match parse(&visit.said.text, &visit.me) {
+    match visit.said.typed(&visit.me) {
         Typed::ForAnotherBot => then(|_| Ok(())),
-        Typed::Prompt(text) if text.trim() == parse::REPEAT => queue::repeat(visit),
-        Typed::Prompt(text) => requests::answer_in_words(visit, text).unwrap_or_else(|| prompt::message(visit, text)),
+        Typed::Prompt(text) if text.trim() == parse::REPEAT && visit.said.forwarded_from.is_none() => {
+            queue::repeat(visit)
+        }
+        Typed::Prompt(text) => {
+            let words = prompt::words(visit, text)?;
+            requests::answer_in_words(visit, &words).unwrap_or_else(|| prompt::message(visit, &words))
+        }
         Typed::Slash { name, arguments } => slash::run(visit, &name, &text_alone(visit, arguments)?),
         Typed::Command { name, arguments } => {
             let Some(command) = find(&name) else {
@@ -94,6 +99,11 @@ pub fn dispatch(visit: &Visit) -> Result<Ending> {
             if command.operands.starts_with(|it: char| it.is_ascii_alphabetic()) && arguments.is_empty() {
                 return Err(usage(&name));
             }
+            // These read more than their usage shows. So does the command behind a button.
+            let reads_words = matches!(command.name, "servers" | "sessions" | "agents" | "start" | "cancel");
+            if command.operands.is_empty() && !reads_words && visit.said.id.is_some() {
+                refuse_words(&name, arguments)?;
+            }
             // These take files, and expand `!!` themselves.
             match command.name {
                 "comment" => (command.run)(visit, arguments),
@@ -102,6 +112,14 @@ pub fn dispatch(visit: &Visit) -> Result<Ending> {
             }
         }
     }
+}
+
+/// They would be lost, and `/flush 2` or `/allow but not rm` would do more than was meant.
+fn refuse_words(name: &str, arguments: &str) -> Result<()> {
+    if !arguments.is_empty() {
+        fail!("⚠️ /{name} takes no words after it, so nothing was done. Send each in a message of its own.");
+    }
+    Ok(())
 }
 
 /// The arguments of a command that has no use for a file.

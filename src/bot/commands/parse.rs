@@ -26,6 +26,10 @@ pub enum Typed<'a> {
 /// What merely starts with a slash, such as `/usr/bin` or `// note`, is a prompt.
 pub fn parse<'a>(text: &'a str, me: &User) -> Typed<'a> {
     let (word, arguments) = first_word(text.trim_start_matches(['\u{feff}', '\u{200b}']));
+    // Two spaces become a full stop, and Telegram still shows a command.
+    let bare = word.trim_end_matches(['.', '!', ':', '。']);
+    let is_ours = |it: &str| it.split('@').next().is_some_and(|it| super::find(&command_name(it)).is_some());
+    let word = if bare.strip_prefix('/').is_some_and(is_ours) { bare } else { word };
     let (word, addressee) = word.split_once('@').map_or((word, None), |(word, bot)| (word, Some(bot)));
     let is_name = |name: &&str, more: &str| {
         name.starts_with(|it: char| it.is_ascii_alphabetic())
@@ -35,12 +39,17 @@ pub fn parse<'a>(text: &'a str, me: &User) -> Typed<'a> {
     let command = word.strip_prefix('/').filter(|it| is_name(it, "_-"));
     match (slash, command) {
         (None, None) => Typed::Prompt(text),
+        _ if addressee.is_some_and(|it| !is_name(&it, "_")) => Typed::Prompt(text),
         _ if addressee.is_some_and(|it| !me.username.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(it))) => {
             Typed::ForAnotherBot
         }
         (Some(name), _) => Typed::Slash { name: name.into(), arguments },
-        (_, Some(name)) => Typed::Command { name: name.to_lowercase().replace('_', "-"), arguments },
+        (_, Some(name)) => Typed::Command { name: command_name(name), arguments },
     }
+}
+
+fn command_name(typed: &str) -> String {
+    typed.to_lowercase().replace('_', "-")
 }
 
 /// The first word, and the rest without the space around it.
@@ -116,6 +125,11 @@ mod tests {
         assert_eq!(parse("/note\u{a0}x", &me()), command("note", "x"));
         assert_eq!(parse("//git/Fix it", &me()), Typed::Slash { name: "git/Fix".into(), arguments: "it" });
         assert_eq!(parse("/status@other_bot", &me()), Typed::ForAnotherBot);
+        assert_eq!(parse("/Cancel. ", &me()), command("cancel", ""));
+        assert_eq!(parse("/note@our_bot: x.", &me()), command("note", "x."));
+        for text in ["/tmp: full", "/undo?", "//me@host/share is down", "/pkg@1.2 fails"] {
+            assert_eq!(parse(text, &me()), Typed::Prompt(text));
+        }
         for text in ["/usr/bin is full", "// a comment", "/* c */", "/", "/a.txt", "a /status"] {
             assert_eq!(parse(text, &me()), Typed::Prompt(text));
         }

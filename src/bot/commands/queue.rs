@@ -28,8 +28,11 @@ pub fn expanded(visit: &Visit, text: &str) -> Result<String> {
 
 /// What `!!` has put in is not quoted as well.
 fn send(visit: &Visit, text: &str, manner: Manner) -> Result<Ending> {
-    let replied = visit.said.replied.as_ref().filter(|it| it.file.is_some() || !parse::repeats(text));
-    prompt::send(visit, replied, &expanded(visit, text)?, manner)
+    let mut replied = visit.said.replied.clone();
+    if let Some(replied) = replied.as_mut().filter(|_| parse::repeats(text)) {
+        replied.text.clear();
+    }
+    prompt::send(visit, replied.as_ref(), &expanded(visit, text)?, manner)
 }
 
 pub fn repeat(visit: &Visit) -> Result<Ending> {
@@ -124,7 +127,11 @@ pub fn flush(visit: &Visit, _: &str) -> Result<Ending> {
     })
 }
 
-pub fn cancel(visit: &Visit, _: &str) -> Result<Ending> {
+pub fn cancel(visit: &Visit, words: &str) -> Result<Ending> {
+    // Stopping cannot wait for a second try.
+    if !words.is_empty() {
+        visit.remark("⚠️ The words after /cancel were not sent. Send them in a message of their own.");
+    }
     let (session, place) = (visit.session()?, visit.said.place);
     let ours: Vec<JobId> = visit.line.call(move |bot, _| bot.errands.table.keys_where(|it| it.place == place))?;
     match visit.line.remote.stop(&session)? {

@@ -26,7 +26,7 @@ pub fn answer(visit: &Visit, typed: &str) -> Result<Ending> {
 /// `None` if the words are no answer to a card, but a prompt.
 pub fn answer_in_words(visit: &Visit, words: &str) -> Option<Result<Ending>> {
     let said = &visit.said;
-    if !said.files.is_empty() || said.unsupported.is_some() || said.id.is_none() {
+    if !said.files.is_empty() || (said.unsupported.is_some() && said.voice.is_none()) || said.id.is_none() {
         return None;
     }
     let card = match &said.replied {

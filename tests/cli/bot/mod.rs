@@ -7,6 +7,7 @@ mod desk;
 mod faults;
 mod files;
 mod gateway;
+mod phone;
 mod review;
 mod turns;
 mod workers;
