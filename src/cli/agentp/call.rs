@@ -102,7 +102,7 @@ impl Call {
             let deadline = self.deadline(began);
             let left = deadline.as_ref().map_or(Duration::MAX, |(at, _)| at.saturating_duration_since(Instant::now()));
             let message = match deadline {
-                Some((_, reason)) if left.is_zero() && self.waits_for_phone(&reason) => None,
+                Some((_, reason)) if left.is_zero() && self.goes_on_waiting(&reason) => None,
                 Some((_, reason)) if left.is_zero() => Some(Message::Stop(reason)),
                 // Before the prompt has left there is nothing to abort, unless the news of it is already on its way.
                 _ if self.stopping.is_some() && !self.is_submitted => match messages.try_recv() {
@@ -149,12 +149,20 @@ impl Call {
         timeout.into_iter().chain(unanswered).min_by_key(|(at, _)| *at)
     }
 
-    /// A request that a chat shows gets another spell of patience.
-    fn waits_for_phone(&mut self, reason: &Error) -> bool {
+    /// A request that a chat shows gets another spell of patience. One that is gone was answered at the last moment.
+    fn goes_on_waiting(&mut self, reason: &Error) -> bool {
         let is_unanswered = reason.kind == Kind::Refused && self.stopping.is_none();
+        let is_gone = |request: &Request| {
+            let listed = self.chosen.as_ref().and_then(|(server, _)| server.requests().ok());
+            listed.is_some_and(|all| all.iter().all(|it| it.id != request.id))
+        };
         match self.open.first_mut() {
             Some((interview, since)) if is_unanswered && bridge::shows(&interview.request.id) => {
                 *since = Instant::now();
+                true
+            }
+            Some((interview, _)) if is_unanswered && is_gone(&interview.request) => {
+                self.next_request(None);
                 true
             }
             _ => false,

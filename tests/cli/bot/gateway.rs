@@ -5,7 +5,7 @@ use std::net::TcpStream;
 
 use serde_json::json;
 
-use crate::support::model::{say, shell};
+use crate::support::model::{Gate, say, shell};
 use crate::support::{Bridge, Generation, on_both};
 
 const USER: &str = "👤: —————————————————\n";
@@ -45,11 +45,22 @@ fn the_pipe_forwards_and_prints_the_recording(generation: Generation) {
     assert!(chat.shown("").iter().all(|it| it.file.is_none()));
 
     // While a card is up, the pipe does not give up.
-    let script = app.script([shell("touch made"), say("Made.")]);
-    let caller = pipe(&[&script.prompt]).env("AGENTP_ASK_TIMEOUT", "3").stdout("Made.\n").spawn();
+    let gate = Gate::default();
+    let script = app.script([gate.hold().and(shell("touch made")), say("Made.")]);
+    let caller = pipe(&[&script.prompt]).env("AGENTP_ASK_TIMEOUT", "1").stdout("Made.\n").spawn();
+    gate.await_arrival();
+    // Its patience must not run before the card is there.
+    caller.signal(libc::SIGSTOP);
+    gate.open();
     let card = chat.button(&last, "Allow once");
-    std::thread::sleep(std::time::Duration::from_secs(4));
+    caller.signal(libc::SIGCONT);
+    std::thread::sleep(std::time::Duration::from_secs(2));
+    // Nor does it abort a turn that was allowed just as its patience ran out.
+    caller.signal(libc::SIGSTOP);
     chat.tap(&card, "Allow once");
+    chat.watch(&card, |it| it.buttons.is_empty());
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    caller.signal(libc::SIGCONT);
     caller.success();
 }
 
