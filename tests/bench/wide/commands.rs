@@ -94,6 +94,8 @@ pub fn restarting(world: &World) {
         world.command(app, "agentp web off", &[]);
     }
     world.command(app, "agentp runner stop", &[]);
+    // Telegram holds a repeated poll for three seconds, unless it has something to give.
+    chat.say("/comment");
     world.command(app, "agentp runner start", &[]);
     bridge.start(&["--dev"]);
     world.ask(chat, "/shutdown", "", "👋");

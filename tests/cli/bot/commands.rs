@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use serde_json::json;
 
 use crate::support::http::{self, Listener};
-use crate::support::model::{say, think};
+use crate::support::model::{Gate, say, think};
 use crate::support::telegram::BOT_NAME;
 use crate::support::{Bridge, Generation, on_both, wait_until};
 
@@ -115,10 +115,13 @@ fn opencodes_own_commands(generation: Generation) {
     bridge.start(&["--think"]);
     let chat = bridge.chat(1);
     chat.connect(&app);
-    let thinking = app.script([think("by the flag").and(say("Thought."))]);
-    chat.expect(&chat.say(&thinking.prompt), "💭 by the flag");
-    chat.expect(&chat.shown("💭")[0], "Thought.");
     chat.ask("//Greet the world", "echo: Greet the world warmly");
+    // Thoughts come only from the stream, which may connect after the first turn and lag behind a quick one.
+    let gate = Gate::default();
+    let thinking = app.script([think("by the flag").and(say("Thought")).and(gate.hold()).and(say("."))]);
+    let thought = chat.ask(&thinking.prompt, "💭 by the flag");
+    gate.open();
+    chat.expect(&thought, "Thought.");
     chat.ask("//greet !`touch x`", "may not hold");
     chat.ask("//nonsense", "no command /nonsense");
     chat.ask("// a comment", "echo: [Telegram] // a comment");
