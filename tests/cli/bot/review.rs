@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::support::model::{say, shell, tool};
-use crate::support::{Bridge, Generation, on_both};
+use crate::support::{Bridge, Generation, on_both, wait_for};
 
 on_both!(a_turn_is_shown_undone_and_redone, a_worktree_lands_whole_or_not_at_all);
 
@@ -18,7 +18,9 @@ fn a_turn_is_shown_undone_and_redone(generation: Generation) {
     chat.ask("/undo", "no turn to undo");
     chat.ask("/todo", "no to-do list");
     chat.ask(&app.script([shell("echo changed >>README"), say("Edited.")]).prompt, "Edited.");
-    let diff = chat.ask("/diff", "📝 1 file, +1 −0");
+    // OpenCode 1 works a turn's changes out after its answer.
+    let diff =
+        wait_for("the diff", || Some(chat.ask("/diff", "file")).filter(|it| it.text.starts_with("📝 1 file, +1 −0")));
     assert!(diff.spans("pre")[0].ends_with("+changed"), "{diff}");
     chat.ask("/mode local", "is local");
     chat.ask("/undo", "in use at the desk");
