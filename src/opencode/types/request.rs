@@ -59,12 +59,14 @@ pub struct Question {
 impl Question {
     /// Reads `2` or `1, 3` as options counted from 1, and anything else as the user's own words, if it takes those.
     pub fn interpret(&self, typed: &str) -> Result<Vec<String>, String> {
-        let words = typed.split([',', ' ']).filter(|word| !word.is_empty());
+        // A phone makes a full stop of two spaces, and so does a transcript.
+        let bare = typed.trim().trim_end_matches('.');
+        let words = bare.split([',', ' ']).filter(|word| !word.is_empty());
         let numbers = words.map(str::parse::<usize>).collect::<Result<Vec<_>, _>>();
         let numbers = match numbers {
             Ok(numbers) if !self.options.is_empty() => numbers,
             _ if !self.closed => return Ok(vec![typed.into()]),
-            _ => match text::named(&self.options, typed.trim(), |it| &it.label)[..] {
+            _ => match text::named(&self.options, bare, |it| it.label.trim_end_matches('.'))[..] {
                 [named] => return Ok(vec![named.label.clone()]),
                 _ => Vec::new(),
             },

@@ -326,7 +326,7 @@ mod tests {
             {"question":"Build?","custom":false,"options":[{"label":"Yes"},{"label":"No"}]}]}"#;
         let request = Request::from(serde_json::from_str::<QuestionShape>(asked).unwrap());
         let Asks::Question { questions } = request.asks else { unreachable!() };
-        assert_eq!(["2", " no "].map(|it| questions[0].interpret(it).unwrap()), [["No"], ["No"]]);
+        assert_eq!(["2", " no ", "2. ", "No."].map(|it| questions[0].interpret(it).unwrap()), [["No"]; 4]);
         assert!(questions[0].interpret("no, not yet").unwrap_err().contains("from 1 to 2"));
         assert!(questions[0].takes(&["No".into()]) && !questions[0].takes(&["no, not yet".into()]));
     }
