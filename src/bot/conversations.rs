@@ -174,6 +174,10 @@ impl Bot {
             }
         };
         self.conversations.table.insert(place, conversation);
+        for quiet in self.recorder.forget_quiet() {
+            self.parcels.forget_answers(quiet);
+            self.conversations.listings.remove(&quiet);
+        }
         core.follow(session, found.map_or(0, |it| it.updated));
         self.cards.stir();
         // A briefing would make an undo final, so it is left to the next prompt.

@@ -148,6 +148,10 @@ impl Parcels {
         self.table.insert(core.serial(), Parcel { place: Some(place), ..parcel });
     }
 
+    pub fn forget_answers(&mut self, place: Place) {
+        self.kept.remove_where(|key, _| key.0 == place);
+    }
+
     fn kept_in(&self, place: Place) -> impl DoubleEndedIterator<Item = (&(Place, u64), &Kept)> {
         self.kept.range((place, 0)..=(place, u64::MAX))
     }

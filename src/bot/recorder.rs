@@ -6,11 +6,13 @@ use crate::error::Result;
 use crate::runner::Core;
 use crate::store::{Batch, Journal, Table};
 use crate::telegram::Place;
-use crate::text;
+use crate::{order, text};
 
 /// The most messages, and the most bytes.
 const RING: (usize, usize) = (50, 50 << 10);
 const RECORDING: (usize, usize) = (100, 100 << 10);
+/// Each launch may have a topic, and Telegram does not tell when one is deleted.
+const MOST_RINGS: usize = 200;
 
 pub struct Recorder {
     ring: Lines,
@@ -45,6 +47,14 @@ pub enum State {
 pub fn fitting(text: &str) -> String {
     let end = text.floor_char_boundary(RECORDING.1);
     if end == text.len() { text.into() } else { text::start_of(&text[..end], text[..end].chars().count() - 3) }
+}
+
+/// The keys come in their order, so each place's newest is its last.
+fn quiet(keys: impl DoubleEndedIterator<Item = (Place, u64)>) -> Vec<Place> {
+    let mut newest: Vec<_> = keys.rev().collect();
+    newest.dedup_by_key(|it| it.0);
+    order::sort_by(&mut newest, |a, b| b.1.cmp(&a.1));
+    newest.into_iter().skip(MOST_RINGS).map(|it| it.0).collect()
 }
 
 impl Lines {
@@ -88,6 +98,13 @@ impl Recorder {
         self.ring.push(core, place, line, RING);
     }
 
+    /// Drops the rings of all but the most recently active places, and says whose.
+    pub fn forget_quiet(&mut self) -> Vec<Place> {
+        let quiet = quiet(self.ring.0.iter().map(|(key, _)| *key));
+        self.ring.0.remove_where(|key, _| quiet.contains(&key.0));
+        quiet
+    }
+
     pub fn state(&self, place: Place) -> State {
         self.states.get(&place).copied().unwrap_or(State::Inactive)
     }
@@ -115,5 +132,19 @@ impl Recorder {
 
     pub fn erase(&mut self, numbers: &[u64]) {
         self.recording.0.remove_where(|key, _| numbers.contains(&key.1));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::telegram::ChatId;
+
+    #[test]
+    fn a_place_is_as_quiet_as_its_newest_line() {
+        let place = |chat: usize| Place { chat: ChatId(chat as i64), thread: None };
+        let old_but_active = [(place(0), 0), (place(0), 9000)];
+        let others = (1..=MOST_RINGS).map(|it| (place(it), it as u64));
+        assert_eq!(quiet(old_but_active.into_iter().chain(others)), [place(1)]);
     }
 }
