@@ -12,7 +12,7 @@ use super::{Bot, complaint, legacy};
 use crate::error::Result;
 use crate::runner::{Core, guarded};
 use crate::store::{Batch, Journal, Table};
-use crate::telegram::{Message, Place};
+use crate::telegram::{Message, Place, User};
 use crate::{log, text};
 
 const STALE: Duration = Duration::from_secs(600);
@@ -26,13 +26,15 @@ pub struct Inbox {
     running: HashSet<u64>,
     /// When each came, or last grew.
     arrivals: HashMap<u64, Instant>,
+    /// Where a command that steers was skipped. What has waited behind it would run in the wrong place.
+    astray: HashSet<Place>,
 }
 
 impl Inbox {
     pub fn open(journal: &Journal) -> Result<Inbox> {
         let mut table: Table<u64, Said> = journal.table("bot.inbox")?;
         table.edit_where(|_| true, |it| it.is_backlog = true);
-        Ok(Inbox { table, running: HashSet::new(), arrivals: HashMap::new() })
+        Ok(Inbox { table, running: HashSet::new(), arrivals: HashMap::new(), astray: HashSet::new() })
     }
 
     pub fn save(&mut self, batch: &mut Batch) {
@@ -57,6 +59,25 @@ impl Inbox {
         let id = core.serial();
         self.table.insert(id, said);
         self.arrivals.insert(id, core.now);
+    }
+
+    fn reason_to_skip(&mut self, said: &Said, me: &User) -> Option<&'static str> {
+        let typed = said.typed(me);
+        let does_nothing = match &typed {
+            Typed::Command { name, .. } => matches!(&**name, "comment" | "start" | "shutdown"),
+            other => *other == Typed::ForAnotherBot,
+        };
+        if !said.is_backlog {
+            self.astray.remove(&said.place);
+            None
+        } else if does_nothing {
+            None
+        } else if (text::now_ms() / 1000).saturating_sub(said.date) > STALE.as_secs() {
+            self.astray.extend(commands::steers(&typed).then_some(said.place));
+            Some("while I was down")
+        } else {
+            self.astray.contains(&said.place).then_some("after a command that did not run")
+        }
     }
 }
 
@@ -112,9 +133,10 @@ impl Bot {
         }
         for (id, said) in due {
             self.inbox.running.insert(id);
+            let skipped = self.inbox.reason_to_skip(&said, &me);
             let visit = Visit::new(self, id, said, me.clone());
             core.spawn(move || {
-                let ending = guarded(|| if is_stale(&visit) { offer_to_run() } else { commands::dispatch(&visit) });
+                let ending = guarded(|| skipped.map_or_else(|| commands::dispatch(&visit), offer_to_run));
                 let (line, said) = (visit.line.clone(), visit.said);
                 line.post(move |bot, core| bot.end_visit(core, id, &said, ending));
             });
@@ -133,21 +155,12 @@ impl Bot {
     }
 }
 
-fn is_stale(visit: &Visit) -> bool {
-    let Visit { said, me, .. } = visit;
-    let does_nothing = match said.typed(me) {
-        Typed::Command { name, .. } => matches!(&*name, "comment" | "start" | "shutdown"),
-        other => other == Typed::ForAnotherBot,
-    };
-    said.is_backlog && !does_nothing && (text::now_ms() / 1000).saturating_sub(said.date) > STALE.as_secs()
-}
-
-fn offer_to_run() -> Result<Ending> {
-    then(|scene| {
+fn offer_to_run(why: &'static str) -> Result<Ending> {
+    then(move |scene| {
         let age = text::age(scene.said.date * 1000, text::now_ms());
         let again = Said { is_backlog: false, sequel: None, ..scene.said.clone() };
         let post = scene.reply().keys(vec![vec![Key::new("Run it now", Action::Run(again.into()))]]);
-        scene.bot.outbox.say(post, format!("💤 This was sent {age}, while I was down, so it was skipped."));
+        scene.bot.outbox.say(post, format!("💤 This was sent {age}, {why}, so it was skipped."));
         Ok(())
     })
 }

@@ -33,6 +33,8 @@ pub struct Command {
     run: fn(&Visit, &str) -> Result<Ending>,
     /// It need not wait for a slow command before it.
     is_urgent: bool,
+    /// It changes where or how later prompts run.
+    steers: bool,
     is_offered: fn(&Settings) -> bool,
 }
 
@@ -43,7 +45,7 @@ impl Command {
         about: &'static str,
         run: fn(&Visit, &str) -> Result<Ending>,
     ) -> Command {
-        Command { name, operands, about, details: "", run, is_urgent: false, is_offered: |_| true }
+        Command { name, operands, about, details: "", run, is_urgent: false, steers: false, is_offered: |_| true }
     }
 
     const fn details(self, details: &'static str) -> Command {
@@ -52,6 +54,10 @@ impl Command {
 
     const fn urgent(self) -> Command {
         Command { is_urgent: true, ..self }
+    }
+
+    const fn steering(self) -> Command {
+        Command { steers: true, ..self }
     }
 
     const fn offered(self, is_offered: fn(&Settings) -> bool) -> Command {
@@ -73,6 +79,17 @@ pub fn find(name: &str) -> Option<&'static Command> {
 
 pub fn is_urgent(name: &str) -> bool {
     find(name).is_some_and(|it| it.is_urgent)
+}
+
+pub fn steers(typed: &Typed) -> bool {
+    match typed {
+        Typed::Command { name, arguments } => {
+            let only_lists = matches!(&**name, "servers" | "sessions" | "agents") && arguments.is_empty();
+            find(name).is_some_and(|it| it.steers && !only_lists)
+        }
+        Typed::Slash { .. } => true,
+        _ => false,
+    }
 }
 
 fn usage(name: &str) -> Error {

@@ -45,7 +45,7 @@ pub const GROUPS: &[(&str, &[Command])] = &[
             Command::new("answer", "N", "Answer a question", requests::answer)
                 .details("Give an option's number, several such as 1,3, or your own words.")
                 .urgent(),
-            Command::new("yolo", "[on|off]", "Grant this session's permissions unasked", control::yolo)
+            Command::new("yolo", "[on|off]", "Grant this session's permissions unasked", control::yolo).steering()
                 .details("Each is granted once and logged. What OpenCode's rules deny stays denied.")
                 .urgent(),
             Command::new("mode", "[local|remote]", "Hand the session to the desk or the phone", control::mode)
@@ -56,16 +56,16 @@ pub const GROUPS: &[(&str, &[Command])] = &[
     (
         "Projects",
         &[
-            Command::new("servers", "", "List the projects", projects::servers)
+            Command::new("servers", "", "List the projects", projects::servers).steering()
                 .details("▶ yours, · another conversation's, 💀 dead, 🔌 free. Also: /servers switch NAME."),
-            Command::new("server", "NAME [--force]", "Connect to a project", projects::server)
+            Command::new("server", "NAME [--force]", "Connect to a project", projects::server).steering()
                 .details("NAME is its path, its base name, or a part of the path. --force takes it from another conversation."),
-            Command::new("force-switch", "NAME", "Take a project from another conversation", projects::force_switch).offered(never),
-            Command::new("disconnect", "", "Let go of the project, which keeps running", projects::disconnect),
-            Command::new("serve", "PATH", "Start a project in a directory", projects::serve)
+            Command::new("force-switch", "NAME", "Take a project from another conversation", projects::force_switch).steering().offered(never),
+            Command::new("disconnect", "", "Let go of the project, which keeps running", projects::disconnect).steering(),
+            Command::new("serve", "PATH", "Start a project in a directory", projects::serve).steering()
                 .details("PATH is below TGAGENTP_ROOT.")
                 .offered(has_root),
-            Command::new("new", "PATH", "Make a new project", projects::new)
+            Command::new("new", "PATH", "Make a new project", projects::new).steering()
                 .details("It makes the directory below TGAGENTP_ROOT and runs git init. For a new session, use /session new.")
                 .offered(has_root),
             Command::new("resurrect", "[PATH]", "Restart a project's server", projects::resurrect),
@@ -74,14 +74,14 @@ pub const GROUPS: &[(&str, &[Command])] = &[
     (
         "Sessions",
         &[
-            Command::new("sessions", "", "List the project's sessions", sessions::sessions),
-            Command::new("session", "N|NAME|new [NAME]|rename NAME", "Switch, make or rename a session", sessions::session),
-            Command::new("fork", "[NAME]", "Go on in a copy of the session", sessions::fork),
+            Command::new("sessions", "", "List the project's sessions", sessions::sessions).steering(),
+            Command::new("session", "N|NAME|new [NAME]|rename NAME", "Switch, make or rename a session", sessions::session).steering(),
+            Command::new("fork", "[NAME]", "Go on in a copy of the session", sessions::fork).steering(),
             Command::new("compact", "", "Sum the session up, to free context", review::compact),
-            Command::new("agents", "", "List the agents", choices::agents),
-            Command::new("agent", "NAME", "Use this agent from now on", choices::agent),
+            Command::new("agents", "", "List the agents", choices::agents).steering(),
+            Command::new("agent", "NAME", "Use this agent from now on", choices::agent).steering(),
             Command::new("models", "[PROVIDER]", "List the providers, or one's models", choices::models),
-            Command::new("model", "PROVIDER/MODEL", "Give the session this model", choices::model)
+            Command::new("model", "PROVIDER/MODEL", "Give the session this model", choices::model).steering()
                 .details("A part of either name will do, and so will the model alone. #VARIANT may follow."),
         ],
     ),
@@ -89,9 +89,9 @@ pub const GROUPS: &[(&str, &[Command])] = &[
         "Review",
         &[
             Command::new("diff", "[all]", "Show the last turn's changes, or all uncommitted ones", review::diff),
-            Command::new("undo", "", "Take the last turn back, files included", review::undo)
+            Command::new("undo", "", "Take the last turn back, files included", review::undo).steering()
                 .details("It asks first if one of the files was changed since."),
-            Command::new("redo", "", "Bring back what was undone", review::redo),
+            Command::new("redo", "", "Bring back what was undone", review::redo).steering(),
             Command::new("todo", "", "Show the agent's to-do list", review::todo),
             Command::new("get", "PATH", "Send a file of the project", review::get),
             Command::new("merge", "", "Land a worktree session's work in the trunk", review::merge)

@@ -43,6 +43,19 @@ fn a_crash_loses_and_repeats_nothing(generation: Generation) {
         assert_eq!(scripts.map(|it| it.calls().len()), [1; 4]);
     }
     chat.ask("/record continue", "16 messages");
+
+    // A prompt must not run in the session that a skipped command would have left.
+    bridge.crash();
+    let (switch, meant) =
+        (chat.draft("/session new Other").ago(Duration::from_secs(660)).send(), app.script([say("There.")]));
+    chat.say(&meant.prompt);
+    bridge.start(&[]);
+    let offer = chat.expect(&switch, "after a command that did not run");
+    chat.tap(&chat.expect(&switch, "11 min ago"), "Run it now");
+    chat.expect(&offer, "Other");
+    chat.tap(&offer, "Run it now");
+    chat.expect(&offer, "There.");
+    assert_eq!(app.api().session(&meant.calls()[0].session)["title"], "Other");
 }
 
 #[test]
