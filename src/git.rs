@@ -9,6 +9,9 @@ use std::time::Duration;
 use crate::error::{Context, Error, Result};
 use crate::{config, process, store, text};
 
+/// The mode of a submodule's entry in an index or a tree.
+pub const LINK_MODE: &str = "160000";
+
 pub fn is_installed() -> bool {
     process::find_program("git", &std::env::var_os("PATH").unwrap_or_default()).is_some()
 }

@@ -49,6 +49,7 @@ impl Landing {
             true => branch_tip.clone(),
             false => here(&["commit-tree", &tree, "-p", &branch_tip, "-m", &format!("Uncommitted work of {branch}")])?,
         };
+        refuse_inner_work(directory, &trunk_tip, &work)?;
         let (is_clean, printed) = git::verdict(
             &repository,
             &["merge-tree", "--write-tree", "--name-only", "--no-messages", &trunk_tip, &work],
@@ -101,5 +102,53 @@ impl Landing {
             return Err(Error::failed(format!("nothing was merged: {why}")));
         }
         git::output(&self.directory, &["reset", "--quiet", &self.work]).map(drop)
+    }
+}
+
+/// Of a repository inside the worktree, only the name of a commit would land, and none of its files.
+fn refuse_inner_work(directory: &Path, trunk_tip: &str, work: &str) -> Result<()> {
+    let links = |against: &str| -> Result<Vec<String>> {
+        let diff = ["diff", "--raw", "-z", "--no-renames", "--ignore-submodules=none", against, "--"];
+        let listing = git::output(directory, &diff)?;
+        let fields: Vec<_> = listing.split_terminator('\0').collect();
+        let is_link = |it: &&[&str]| it[0].split(' ').nth(1) == Some(git::LINK_MODE);
+        Ok(fields.chunks_exact(2).filter(is_link).map(|it| it[1].into()).collect())
+    };
+    for name in links(&format!("{trunk_tip}...{work}"))? {
+        // It fails if there is no such submodule, or none at all.
+        let declared = ["config", "--file", ".gitmodules", "--fixed-value", "--get-regexp", r"\.path$", &name];
+        if git::output(directory, &declared).is_err() {
+            fail!(
+                "{name} is a git repository of its own, so its files would not land; have the agent add them as plain files"
+            );
+        }
+    }
+    let Some(name) = links(work)?.pop() else { return Ok(()) };
+    fail!("the submodule {name} has uncommitted changes, which would not land; have the agent commit and push them")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn work_inside_another_repository_is_not_reported_as_landed() {
+        let folder = tempfile::tempdir().unwrap();
+        let run = |script: &str| {
+            let mut shell = std::process::Command::new("sh");
+            shell.current_dir(&folder).env("GIT_CONFIG_GLOBAL", "/dev/null");
+            let new = "new() { git init -qb main $1; (cd $1; git config user.name A; git config user.email a@b
+                git config commit.gpgSign false; git commit -qm Start --allow-empty); }";
+            assert!(shell.arg("-ec").arg(format!("{new}\n{script}")).status().unwrap().success());
+        };
+        let path = |name: &str| folder.path().join(name).to_str().unwrap().to_string();
+        let refusal =
+            || Landing::plan(&Project { directory: path("job"), root: path("app") }).err().map(|it| it.to_string());
+        run("new app; git -C app worktree add -q ../job; new job/site");
+        assert!(refusal().unwrap().starts_with("site is a git repository of its own"));
+        run("git -C job submodule -q add ./site site 2>/dev/null; echo >job/site/page");
+        assert!(refusal().unwrap().starts_with("the submodule site has uncommitted changes"));
+        run("rm job/site/page");
+        assert_eq!(refusal(), None);
     }
 }

@@ -31,7 +31,7 @@ fn among_tracked(tree: &Path) -> Result<Option<String>> {
     let (index, mut hidden) = (git::output(tree, &["ls-files", "-z", "-v", "--stage"])?, Vec::new());
     for (facts, name) in index.split('\0').filter_map(|it| it.split_once('\t')) {
         let [tag, mode, hash, _] = facts.split(' ').collect::<Vec<_>>()[..] else { continue };
-        if mode == "160000" && git::is_root(&tree.join(name)) {
+        if mode == git::LINK_MODE && git::is_root(&tree.join(name)) {
             return Ok(Some(format!(
                 "it has the submodule {name}, whose commits may be nowhere else; use `git worktree remove --force`"
             )));
