@@ -90,6 +90,11 @@ fn words_are_an_instruction_unless_they_name_the_server() {
     ] {
         app.agentp(arguments).stdout(format!("echo: {prompt}\n")).success();
     }
+    let users_own = format!("http://127.0.0.1:{}", free_port());
+    for named in [&["--server", &port][..], &[&url]] {
+        app.agentp(&[named, &["-C", ".", "fetch", &users_own]].concat()).failure("two servers");
+    }
+    app.agentp(&["--server", &port, "-C", ".", "twice", &url]).stdout("echo: twice\n").success();
 }
 
 on_both!(a_sole_url_or_port_is_the_server);

@@ -93,7 +93,7 @@ impl Options {
         parsed.refuse_together(&FRESH, &[SESSION])?;
         parsed.refuse_together(&JSON, &[QA])?;
         parsed.refuse_together(&GET_LAST, &[FRESH, NEW, MODEL, AGENT, FILE])?;
-        let (address, instruction) = split_words(parsed);
+        let (address, instruction) = split_words(parsed)?;
         if parsed.has(&GET_LAST) && !instruction.is_empty() {
             return Err(parsed.misuse(&format!("--getLast sends nothing, so '{instruction}' has no place")));
         }
@@ -144,13 +144,23 @@ fn not_positive(parsed: &Parsed, flag: &Flag, typed: &str) -> Error {
 }
 
 /// Separates the server from the instruction, in which numbers and links are ordinary words.
-fn split_words(parsed: &Parsed) -> (Option<&str>, String) {
+fn split_words(parsed: &Parsed) -> Result<(Option<&str>, String)> {
     let words: Vec<_> = parsed.words.iter().map(String::as_str).filter(|it| !it.is_empty()).collect();
     let is_sole = words.len() == 1 && parsed.literal.is_empty() && !parsed.has(&SERVER);
     let is_address = |word: &&str| Address::is_printed(word) || (is_sole && Address::could_be(word));
     let (addresses, mut instruction): (Vec<_>, Vec<_>) = words.into_iter().partition(is_address);
     instruction.extend(parsed.literal.iter().map(String::as_str));
-    (addresses.last().copied(), instruction.join(" "))
+    // One of them may be the user's own server, which must neither get the prompt nor drop out of it.
+    let named: Vec<_> = addresses.iter().copied().chain(parsed.value(&SERVER)).collect();
+    for pair in named.windows(2).filter(|_| !instruction.is_empty()) {
+        let (one, other) = (Address::parse(pair[0])?.endpoint.url, Address::parse(pair[1])?.endpoint.url);
+        if one != other {
+            fail!(
+                "{one} and {other} are two servers; if one belongs to the instruction, quote that or put -- before it"
+            );
+        }
+    }
+    Ok((addresses.last().copied(), instruction.join(" ")))
 }
 
 pub fn target(parsed: &Parsed, address: Option<&str>) -> Result<Target> {
