@@ -11,7 +11,6 @@ use crate::error::Result;
 use crate::http::encode;
 use crate::opencode::SessionId;
 use crate::opencode::access::{Access, Effect, McpProgram, McpStatus, Rule, StatusShape};
-use crate::opencode::server::Api;
 
 /// A new connection's tools are offered 100 ms after it is reported, and nothing tells when.
 const TOOLS_DELAY: Duration = Duration::from_millis(300);
@@ -37,9 +36,7 @@ struct SessionRules {
 
 impl Access for Adapter {
     fn mcp_servers(&self) -> Result<Vec<(String, McpStatus)>> {
-        // The list is empty until the directory is loaded, which this waits for.
-        self.agents()?;
-        Ok(self.data::<Vec<McpServer>>("/api/mcp")?.into_iter().map(|it| (it.name, it.status.into())).collect())
+        Ok(self.configured::<Vec<McpServer>>("/api/mcp")?.into_iter().map(|it| (it.name, it.status.into())).collect())
     }
 
     fn connect_mcp(&self, name: &str) -> Result<()> {

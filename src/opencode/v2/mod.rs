@@ -69,6 +69,12 @@ impl Adapter {
         Ok(self.0.get::<Data<T>>(path)?.data)
     }
 
+    /// A list from the configuration is incomplete until the directory is loaded. On 2.1, only models wait for that.
+    fn configured<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
+        self.default_model()?;
+        self.data(path)
+    }
+
     /// One page of a list, and the cursor of the next if there can be one.
     fn page<T: DeserializeOwned>(
         &self,
@@ -154,7 +160,7 @@ impl Api for Adapter {
     }
 
     fn agents(&self) -> Result<Vec<Agent>> {
-        Ok(common::visible_agents(self.data("/api/agent")?))
+        Ok(common::visible_agents(self.configured("/api/agent")?))
     }
 
     fn default_model(&self) -> Result<Option<ModelRef>> {
@@ -162,9 +168,7 @@ impl Api for Adapter {
     }
 
     fn commands(&self) -> Result<Vec<String>> {
-        // The list is empty until the directory is loaded, which this waits for.
-        self.agents()?;
-        Ok(self.data::<Vec<Named>>("/api/command")?.into_iter().map(|it| it.name).collect())
+        Ok(self.configured::<Vec<Named>>("/api/command")?.into_iter().map(|it| it.name).collect())
     }
 
     fn sessions(&self, limit: usize, search: Option<&str>) -> Result<Vec<Session>> {
