@@ -25,14 +25,15 @@ function relay(inner) {
  * @param {FirstContext} context
  * @returns {Address | undefined}
  */
-function address({ client, directory }) {
+function address({ client, directory, serverUrl }) {
   const inner = client._client.getConfig()
   // A TUI runs its server in a worker.
   const role = isMainThread ? "server" : "tui"
-  // A real address ends in a slash. Without one this is a placeholder, and `fetch` stays in the process.
-  if (inner.baseUrl !== "http://localhost:4096") {
+  // A real `baseUrl` ends in a slash. With the placeholder, which 1.15 always has, `fetch` stays in the process.
+  const url = [inner.baseUrl, serverUrl.origin].find((it) => it !== "http://localhost:4096")
+  if (url) {
     const { OPENCODE_SERVER_USERNAME: username, OPENCODE_SERVER_PASSWORD: password } = process.env
-    return { role, directory, url: inner.baseUrl, username, password }
+    return { role, directory, url, username, password }
   }
   const isInteractive = !isMainThread || process.argv.includes("--mini")
   return isInteractive ? { role, directory, ...relay(inner).login } : undefined

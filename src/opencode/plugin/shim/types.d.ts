@@ -20,6 +20,7 @@ interface Connection {
 
 interface FirstContext {
   directory: string
+  serverUrl: URL
   client: { _client: { getConfig(): Connection } }
 }
 
