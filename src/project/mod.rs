@@ -19,7 +19,9 @@ pub mod window;
 
 pub use connect::{Connection, Target};
 pub use lookup::{Place, Project, ProjectSession, canonical, locate, name_of, upward};
-pub use serve::{Listed, Served, address_on, describe, is_dead, kill, list, log, reach, resurrect, running, serve};
+pub use serve::{
+    Listed, Served, address_on, describe, is_dead, kill, list, log, reach, resurrect, roots, running, serve,
+};
 
 /// Something that a person at a terminal would want to hear while they wait.
 pub type Notes<'a> = &'a dyn Fn(String);

@@ -229,6 +229,12 @@ fn stop(project: &Project) -> Result<Window> {
     Ok(window)
 }
 
+/// The directories of those that `list` gives. It asks no server, so one that hangs holds nobody up.
+pub fn roots() -> Result<Vec<String>> {
+    let (served, remote) = (registry::all()?.into_iter(), machines::projects()?.into_iter());
+    Ok(served.map(|it| it.directory).chain(plain::directories()?).chain(remote.map(|it| it.directory)).collect())
+}
+
 /// Every project: this machine's, then those on others.
 pub fn list() -> Result<Vec<Listed>> {
     let remote = machines::projects()?;

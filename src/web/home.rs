@@ -119,7 +119,9 @@ fn projects(sessions: &[overview::Listed]) -> Result<BTreeMap<String, bool>> {
 
 /// The page may name only a project that it was shown.
 fn known(root: &str) -> Result<Project> {
-    if !projects(&[])?.contains_key(root) && !projects(&overview::all(&|note| log::info(note))?)?.contains_key(root) {
+    if !project::roots()?.iter().any(|it| it == root)
+        && !projects(&overview::all(&|note| log::info(note))?)?.contains_key(root)
+    {
         fail!("{root} is not one of your projects; run `ocmux serve` there first");
     }
     Ok(Project::rooted_at(root))

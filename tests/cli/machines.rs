@@ -121,6 +121,11 @@ fn the_bot_and_the_page_serve_another_machine(generation: Generation) {
     bridge.start(&[]);
     let chat = bridge.chat(1);
     chat.ask("/servers", &format!("box:{} (alive)", app.directory()));
+    // Looking a name up must not wait for servers, of which one may hang.
+    let probes = || tunnel.requests(app.api().pick("/global/health", "/api/info")).len();
+    let before = probes();
+    chat.ask("/server absent", "No server matches");
+    assert_eq!(probes(), before);
     chat.ask("/server box", "Connected to box:");
     let upload = r#"[Telegram]{"command":"upload","path":"README"}"#;
     let sent = chat.say(&app.script([shell("touch made"), say(format!("Done.\n{upload}"))]).prompt);

@@ -15,14 +15,18 @@ use crate::opencode::{Session, sessions};
 use crate::project::{self, Listed, Project, ProjectSession, Served, files, registry, servers};
 use crate::runner::{Core, Line};
 use crate::telegram::{Formatted, Place};
-use crate::{git, log, text};
+use crate::{git, log, order, text};
 
 /// ocmux's projects, and those that a conversation still remembers.
-pub fn known(visit: &Visit) -> Result<Vec<Listed>> {
-    let mut listed = project::list()?;
+pub fn known(visit: &Visit) -> Result<Vec<String>> {
     let remembered: Vec<String> =
         visit.line.call(|bot, _| bot.conversations.table.values().map(|it| it.root().into()).collect())?;
-    for directory in remembered {
+    Ok(order::distinct([project::roots()?, remembered].concat()))
+}
+
+fn with_health(visit: &Visit) -> Result<Vec<Listed>> {
+    let mut listed = project::list()?;
+    for directory in known(visit)? {
         if !listed.iter().any(|it| it.directory == directory) {
             let address = live_address(&Project::rooted_at(&directory));
             listed.push(Listed {
@@ -41,23 +45,19 @@ pub fn live_address(project: &Project) -> Option<String> {
     project::address_on(project, &server).ok()
 }
 
-fn base_name(listed: &Listed) -> &str {
-    project::name_of(&listed.directory)
-}
-
 /// By the whole path, else by the base name.
-pub fn named<'a>(listed: &'a [Listed], name: &str) -> Vec<&'a Listed> {
+pub fn named<'a>(roots: &'a [String], name: &str) -> Vec<&'a String> {
     let name = name.trim_end_matches('/');
-    Some(text::named(listed, name, |it| &it.directory))
+    Some(text::named(roots, name, |it| it))
         .filter(|it| !it.is_empty())
-        .unwrap_or_else(|| text::named(listed, name, base_name))
+        .unwrap_or_else(|| text::named(roots, name, |it| project::name_of(it)))
 }
 
 fn find(visit: &Visit, name: &str) -> Result<Project> {
-    let listed = known(visit)?;
-    let found = Some(named(&listed, name)).filter(|it| !it.is_empty());
-    let found = found.unwrap_or_else(|| text::matching(&listed, name, |it| &it.directory));
-    Ok(Project::rooted_at(&the_one("server", name, found, &|it| it.directory.clone())?.directory))
+    let roots = known(visit)?;
+    let found = Some(named(&roots, name)).filter(|it| !it.is_empty());
+    let found = found.unwrap_or_else(|| text::matching(&roots, name, |it| it));
+    Ok(Project::rooted_at(the_one("server", name, found, &String::clone)?))
 }
 
 pub fn servers(visit: &Visit, arguments: &str) -> Result<Ending> {
@@ -67,7 +67,7 @@ pub fn servers(visit: &Visit, arguments: &str) -> Result<Ending> {
     if !arguments.is_empty() {
         return server(visit, after_keyword(arguments, "switch").unwrap_or(arguments));
     }
-    let listed = known(visit)?;
+    let listed = with_health(visit)?;
     then(move |scene| {
         let here = scene.bot.conversations.table.get(&scene.said.place).map(|it| it.root());
         let (mut words, mut choices) = (Formatted::default(), Vec::new());
@@ -85,7 +85,7 @@ pub fn servers(visit: &Visit, arguments: &str) -> Result<Ending> {
                 .text(" → ")
                 .code(&it.directory)
                 .text(format!(" ({health})\n"));
-            choices.push((format!("{mark} {}", base_name(it)), format!("/server {}", it.directory)));
+            choices.push((format!("{mark} {}", project::name_of(&it.directory)), format!("/server {}", it.directory)));
         }
         if listed.is_empty() {
             words = "ℹ️ No project is served. Run ocmux in one, or see /help serve.".into();

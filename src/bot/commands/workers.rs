@@ -87,10 +87,10 @@ fn plan(visit: &Visit, mut rest: &str) -> Result<Plan> {
 
 /// Only a whole name counts, since the word may as well begin the prompt.
 fn named_project(visit: &Visit, name: &str) -> Result<Option<Project>> {
-    let listed = projects::known(visit)?;
-    let found = projects::named(&listed, name);
+    let roots = projects::known(visit)?;
+    let found = projects::named(&roots, name);
     if !found.is_empty() {
-        return Ok(Some(Project::rooted_at(&the_one("server", name, found, &|it| it.directory.clone())?.directory)));
+        return Ok(Some(Project::rooted_at(the_one("server", name, found, &String::clone)?)));
     }
     let below_root = projects::below_root(visit, name).ok().filter(|it| Path::new(it).is_dir());
     if below_root.is_none() && name.starts_with(['/', '~']) && config::expand_tilde(name).is_dir() {
