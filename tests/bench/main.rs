@@ -16,7 +16,7 @@ mod web;
 mod wide;
 mod window;
 
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 
 /// A subject is a file with a `run` that prints its rows.
 const SUBJECTS: &[(&str, fn())] = &[
@@ -40,9 +40,14 @@ fn main() -> ExitCode {
         eprintln!("Error: there is no subject '{unknown}'; use any of: {}", names.join(", "));
         return ExitCode::FAILURE;
     }
-    for (name, run) in SUBJECTS.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|it| it == name)) {
+    let chosen: Vec<_> =
+        SUBJECTS.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|it| it == name)).collect();
+    if let [(name, run)] = chosen[..] {
         println!("\n{name}");
         run();
+        return ExitCode::SUCCESS;
     }
-    ExitCode::SUCCESS
+    // The stand-ins keep all that they hear, and a large process takes up to 10 ms longer to start each program.
+    let run_alone = |name| Command::new(std::env::current_exe().unwrap()).arg(name).status().unwrap().success();
+    if chosen.iter().all(|(name, _)| run_alone(name)) { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
