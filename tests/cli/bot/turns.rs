@@ -96,9 +96,13 @@ fn progress_thinking_and_stopping(generation: Generation) {
     gate.open();
     assert!(!chat.expect(&asked, "So far, the end").silent);
     chat.watch(&progress, |it| it.deleted);
-    let quick = app.script([think("quick").and(say("Fast."))]);
+    // Thoughts come only from the stream, and a turn that ends at once can be read before a slow stream tells of it.
+    let gate = Gate::default();
+    let quick = app.script([think("quick").and(say("Fast")).and(gate.hold()).and(say("."))]);
     let asked = chat.say(&quick.prompt);
-    assert!(chat.expect(&asked, "💭 quick").id < chat.expect(&asked, "Fast.").id);
+    let thought = chat.expect(&asked, "💭 quick");
+    gate.open();
+    assert!(thought.id < chat.expect(&asked, "Fast.").id);
 
     for by_button in [true, false] {
         let gate = Gate::default();
